@@ -1,0 +1,99 @@
+"""Fixtures for all tests. The environment is set before FiftyOne is imported, so no test can reach a user's data."""
+
+import json
+import os
+import shutil
+import socket
+import tempfile
+import uuid
+from contextlib import nullcontext
+from pathlib import Path
+from unittest import mock
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+SCRATCH = Path(tempfile.mkdtemp(prefix="wildfo-tests-"))
+SHARED = Path(__file__).resolve().parents[2] / "shared"
+
+with socket.create_server(("127.0.0.1", 0)) as _probe:
+    # WILDFO_TEST_PORT names a throwaway mongod that is already running, which saves its start.
+    PORT = int(os.environ.get("WILDFO_TEST_PORT") or _probe.getsockname()[1])
+
+USER_FOLDERS = {name: os.environ.get(name, "") for name in ("WILDFO_HOME", "WILDFO_CACHE")}
+os.environ.update(
+    FIFTYONE_DATABASE_URI=f"mongodb://127.0.0.1:{PORT}",
+    FIFTYONE_DATABASE_NAME=f"test_{uuid.uuid4().hex[:12]}",
+    FIFTYONE_PLUGINS_DIR=str(SCRATCH / "plugins"),
+    FIFTYONE_SHOW_PROGRESS_BARS="false",
+    WILDFO_HOME=str(SCRATCH / "home"),
+    WILDFO_CACHE=str(SCRATCH / "cache"),
+    YOLO_CONFIG_DIR=str(SCRATCH),
+)
+
+import wildfo  # noqa: E402, F401  (sets the libraries' privacy switches)
+
+settings.register_profile(
+    "quick", derandomize=True, max_examples=40, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("quick")
+
+
+def pytest_unconfigure():
+    shutil.rmtree(SCRATCH, ignore_errors=True)
+
+
+@pytest.fixture(scope="session")
+def mongod():
+    """The mongod binary, kept in the user's data folder so that it is downloaded once."""
+    from wildfo.store.mongod import install
+
+    with mock.patch.dict(os.environ, USER_FOLDERS):
+        return install()
+
+
+@pytest.fixture(scope="session")
+def database(mongod):
+    """A mongod of the tests' own, on loopback."""
+    import atexit
+
+    from fiftyone.core.odm import database as odm
+
+    from wildfo import store
+    from wildfo.store.scratch import scratch_server
+
+    with nullcontext() if os.environ.get("WILDFO_TEST_PORT") else scratch_server(mongod, SCRATCH / "mongo", PORT):
+        store.connect()
+        yield
+        odm.get_db_client().drop_database(os.environ["FIFTYONE_DATABASE_NAME"])
+        # FiftyOne's exit hook would wait half a minute for the stopped server.
+        atexit.unregister(odm._delete_non_persistent_datasets_if_allowed)
+
+
+@pytest.fixture
+def dataset_name(database):
+    """The name of a dataset that does not exist yet."""
+    return f"test-{uuid.uuid4().hex[:12]}"
+
+
+@pytest.fixture(scope="session")
+def shared():
+    """The folder of real data and weights beside the checkout."""
+    if not SHARED.is_dir():
+        pytest.skip("needs the shared data folder")
+    return SHARED
+
+
+@pytest.fixture
+def cli():
+    """Run a command in this process and check its exit status. Gives the parsed JSON with --json, else the text."""
+    from typer.testing import CliRunner
+
+    from wildfo.cli.main import app
+
+    def run(*arguments, status=0):
+        result = CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
+        assert result.exit_code == status, result.output
+        return json.loads(result.stdout) if "--json" in arguments and not status else result.output
+
+    return run

@@ -1,0 +1,6 @@
+"""`python -m wildfo`."""
+
+from wildfo.cli.main import main
+
+if __name__ == "__main__":
+    main()

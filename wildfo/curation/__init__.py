@@ -1,0 +1,1 @@
+"""Mining, splits and training exports."""

@@ -1,0 +1,1 @@
+"""A synthetic survey and two small detectors trained on its generator."""

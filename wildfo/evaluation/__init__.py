@@ -1,0 +1,1 @@
+"""Matching, metrics, error types, slices and comparison."""

@@ -1,0 +1,1 @@
+"""From image files to boxes: model resolution, back ends and the pipeline."""

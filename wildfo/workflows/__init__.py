@@ -1,0 +1,1 @@
+"""The steps of the loop: read the store, compute, write the store."""
