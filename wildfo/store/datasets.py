@@ -81,6 +81,7 @@ def declare(dataset: fo.Dataset, fields: Mapping[str, fo.Field]) -> None:
             raise WildfoError(
                 f"wildfo needs the field {path!r}, but {dataset.name!r} uses it for a {field}. Rename it."
             )
+        fields[path].null = True  # As FiftyOne's own are; otherwise a sample that lacks the value cannot be saved.
     for embedded in (False, True):
         if missing := {path: fields[path] for path in fields if present[path] is None and ("." in path) == embedded}:
             dataset._merge_sample_field_schema(missing)
