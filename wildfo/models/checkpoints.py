@@ -9,7 +9,7 @@ from typing import Any
 import torch
 import ultralytics
 from ultralytics.nn.modules import Detect, v10Detect
-from ultralytics.nn.tasks import DetectionModel, guess_model_task, torch_safe_load
+from ultralytics.nn.tasks import BaseModel, DetectionModel, RTDETRDetectionModel, guess_model_task, torch_safe_load
 from ultralytics.utils import DEFAULT_CFG_DICT
 
 from wildfo.errors import WildfoError
@@ -27,11 +27,13 @@ def load_network(path: str | Path) -> DetectionModel:
     """
     checkpoint = read_checkpoint(path)
     network = checkpoint.get("ema") or checkpoint.get("model")
-    if not isinstance(network, ultralytics.nn.tasks.BaseModel):
+    if not isinstance(network, BaseModel):
         raise WildfoError(f"{path} holds no Ultralytics network. Give the best.pt or last.pt of a training run.")
-    if type(network) is not DetectionModel or type(network.model[-1]) not in (Detect, v10Detect):
+    if not _is_yolo_detector(network) and type(network) is not RTDETRDetectionModel:
         kind = task if (task := guess_model_task(network)) != "detect" else type(network).__name__
-        raise WildfoError(f"{path} is a {kind} model. wildfo runs YOLO models that were trained for the detect task.")
+        raise WildfoError(
+            f"{path} is a {kind} model. wildfo runs YOLO and RT-DETR models that were trained for the detect task."
+        )
 
     arguments = checkpoint.get("train_args") or {}
     network.args = {**DEFAULT_CFG_DICT, **(arguments if isinstance(arguments, dict) else vars(arguments))}
@@ -42,6 +44,18 @@ def load_network(path: str | Path) -> DetectionModel:
     network.names = {int(i): str(name) for i, name in network.names.items()}
     network.task, network.pt_path = "detect", str(path)
     return network.float().eval()
+
+
+def load_yolo(path: str | Path) -> DetectionModel:
+    """As `load_network`, for the steps that need a YOLO head."""
+    network = load_network(path)
+    if not _is_yolo_detector(network):
+        raise WildfoError(f"{path} is an RT-DETR model. wildfo predicts with those, but this step needs a YOLO model.")
+    return network
+
+
+def _is_yolo_detector(network: BaseModel) -> bool:
+    return type(network) is DetectionModel and type(network.model[-1]) in (Detect, v10Detect)
 
 
 @quiet()
@@ -68,7 +82,8 @@ def _refusal(path: Path) -> str:
     if any(name.startswith(("models.yolo.", "models.common.")) for name in needed):
         return (
             f"{path} comes from the old YOLOv5 repository, as MegaDetector v5 does, and loads only by running that "
-            "code. Use a MegaDetector v6 model, or import this model's results file with `wildfo import --as RUN`."
+            "code. Use `--model sorrel` or `--model larch` (MegaDetector v1000), which wildfo fetches, or import this "
+            "model's results file with `wildfo import --as RUN`."
         )
     if needed:
         return (
@@ -102,8 +117,8 @@ def notes_of(network: DetectionModel) -> dict[str, Any]:
 def trained_on(checkpoint: str | Path | DetectionModel) -> dict[str, Any] | None:
     """The data that a checkpoint was trained on, or None if wildfo did not train it.
 
-    `path`, `dataset` and `round` name the last export; the last two are None for a plain YOLO folder. `fingerprints`
-    and `sites` list the training images and their sites, including those that its starting weights had seen.
+    `path` names the last data.yaml, and `dataset`, `round` and `export_id` its export if it is one. `fingerprints` and
+    `sites` list the training images and their sites, including those that its starting weights had seen.
     """
     network = load_network(checkpoint) if isinstance(checkpoint, str | Path) else checkpoint
     if not (record := notes_of(network).get("trained_on")):

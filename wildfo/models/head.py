@@ -31,6 +31,17 @@ def widths_of(head: nn.Module) -> Widths:
     return {name: [block.conv.out_channels for block in hidden_layers(b)] for name, b in branches(head).items()}
 
 
+def weights_at(branch: nn.Sequential, widths: Sequence[int]) -> int:
+    """How many convolution weights a branch would have at other widths."""
+    convs = [module for module in branch.modules() if isinstance(module, nn.Conv2d)]
+    outputs = iter((*widths, convs[-1].out_channels))
+    total, channels = 0, convs[0].in_channels
+    for conv in convs:
+        inputs, channels = (channels, next(outputs)) if conv.groups == 1 else (1, channels)
+        total += inputs * channels * conv.kernel_size[0] * conv.kernel_size[1]
+    return total
+
+
 def channel_norms(block: Conv) -> Tensor:
     """The length of each channel's BatchNorm scale and shift. At zero the channel is silent."""
     return torch.hypot(block.bn.weight.detach(), block.bn.bias.detach())

@@ -27,11 +27,12 @@ def _ablations(name: str, base: str, switches: tuple[str, ...]) -> tuple[Variant
 FAMILIES = {
     "wildasm": _ablations("wildasm", "yolov8n", ASM_SWITCHES),
     "aps": _ablations("aps", "yolo11n", APS_SWITCHES),
+    "stock": tuple(Variant(name, name) for name in STOCK),
 }
 VARIANTS = {
     variant.name: variant
     for variant in (
-        *(Variant(name, name) for name in STOCK),
+        *FAMILIES["stock"],
         *FAMILIES["wildasm"],
         *FAMILIES["aps"],
         Variant("yolo11n-asm", "yolo11n", ASM_SWITCHES),
