@@ -16,6 +16,7 @@ for _name, _value in {
     "ULTRALYTICS_SAFE_LOAD": "1",
     "YOLO_AUTOINSTALL": "false",
     "YOLO_OFFLINE": "1",
+    "YOLO_VERBOSE": "false",
 }.items():
     os.environ.setdefault(_name, _value)
 

@@ -21,12 +21,25 @@ NIGHT_CHROMA = 4.0
 NIGHT_BRIGHTNESS = 35.0
 """A colour frame is dark below this mean, out of 255."""
 
-_REDUCED = {8: cv2.IMREAD_REDUCED_COLOR_8, 4: cv2.IMREAD_REDUCED_COLOR_4, 2: cv2.IMREAD_REDUCED_COLOR_2}
+_FLAGS = {
+    1: cv2.IMREAD_COLOR,
+    2: cv2.IMREAD_REDUCED_COLOR_2,
+    4: cv2.IMREAD_REDUCED_COLOR_4,
+    8: cv2.IMREAD_REDUCED_COLOR_8,
+}
 _JPEG_FRAME_MARKERS = set(range(0xC0, 0xD0)) - {0xC4, 0xC8, 0xCC}
 
 
 class MediaError(WildfoError):
     """One file cannot be used. The message is the reason, without the path."""
+
+    damaged = True
+
+
+class AbsentMediaError(MediaError):
+    """The file is not there now. It may be when its drive or card is back."""
+
+    damaged = False
 
 
 def read_bytes(path: str | Path, expected: str | None = None) -> bytes:
@@ -36,11 +49,11 @@ def read_bytes(path: str | Path, expected: str | None = None) -> bytes:
             raise MediaError(f"too large: over {MAX_FILE_BYTES // 1_000_000} MB")
         data = Path(path).read_bytes()
     except FileNotFoundError:
-        raise MediaError("missing file") from None
+        raise AbsentMediaError("missing file") from None
     except OSError as error:
-        raise MediaError(f"unreadable: {error.strerror}") from None
+        raise AbsentMediaError(f"unreadable: {error.strerror}") from None
     if expected and fingerprint(data, len(data)) != expected:
-        raise MediaError("changed since import: another file is at this path")
+        raise AbsentMediaError("changed since import: another file is at this path")
     return data
 
 
@@ -51,13 +64,16 @@ def read_image(path: str | Path, long_side: int | None = None, expected: str | N
 
 def decode(data: bytes, long_side: int | None = None) -> Pixels:
     """An image as it is displayed. With `long_side`, a JPEG shrinks by 2, 4 or 8 while it stays at least that long."""
-    width, height = stored_size(data)
-    scale = next((scale for scale in _REDUCED if long_side and max(width, height) >= long_side * scale), None)
-    flags = _REDUCED[scale] if scale and data.startswith(b"\xff\xd8") else cv2.IMREAD_COLOR
-    pixels = cv2.imdecode(np.frombuffer(data, np.uint8), flags)
+    scale = reduction(max(stored_size(data)), long_side)
+    pixels = cv2.imdecode(np.frombuffer(data, np.uint8), _FLAGS[scale if data.startswith(b"\xff\xd8") else 1])
     if pixels is None:
         raise MediaError("unreadable: damaged image data")
     return pixels
+
+
+def reduction(side: int, wanted: int | None) -> int:
+    """The largest of a JPEG decoder's scales that leaves a side at least as long as wanted."""
+    return max(scale for scale in _FLAGS if scale == 1 or side >= (wanted or side) * scale)
 
 
 def stored_size(data: bytes) -> tuple[int, int]:
