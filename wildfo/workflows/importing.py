@@ -1,0 +1,281 @@
+"""Import: a card, a folder, an annotation file, another tool's results, an archive or a public dataset."""
+
+import os
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from itertools import chain, islice
+from pathlib import Path
+
+import fiftyone as fo
+
+from wildfo import progress, store
+from wildfo.display import Block, Result, Table, counted
+from wildfo.errors import UsageError, WildfoError
+from wildfo.formats import archives, folder, recipes, registry
+from wildfo.formats.source import ReadOptions, Source
+from wildfo.media.headers import MISSING
+from wildfo.media.selection import FRAMES_PER_SECOND, MOTION, FrameChoice
+from wildfo.records import SPLITS, Deployment, ImageRecord
+from wildfo.store import imports
+from wildfo.workflows import deployments as deployment_records
+from wildfo.workflows.intake import Contents, Intake
+from wildfo.workflows.merging import Merger, Tally
+from wildfo.workflows.placing import Placer
+from wildfo.workflows.settling import ACTIVITY, settle
+
+FOLDER = "folder"
+FORMATS = (FOLDER, *registry.READABLE)
+NO_FRAMES = "none"
+
+_FROM_FOLDERS = (FOLDER, "megadetector", "speciesnet", "csv")
+"""The formats whose paths are a survey's folders. Those of a training set say nothing about sites."""
+_ADDS_IMAGES = "adds_images"
+
+
+@dataclass(frozen=True)
+class Imported(Result):
+    """What came in, what was left out, and why."""
+
+    dataset: str
+    source: str
+    format: str
+    added: int
+    known: int
+    """Images of the source that the dataset already had."""
+    moved: int
+    replaced: int
+    labelled: int
+    """Known images that got labels."""
+    attached: int
+    """Known images that got a run's results."""
+    contents: Contents
+    runs: tuple[str, ...]
+    samples: int
+    """In the whole dataset, as are the sites, deployments and sequences."""
+    sites: int
+    deployments: int
+    sequences: int
+    left_out: dict[str, int]
+    notes: dict[str, int]
+    clock_warnings: dict[str, str]
+    about: tuple[str, ...] = ()
+
+    def display(self) -> list[Block]:
+        found = self.contents
+        rows = {
+            "images already in the dataset": self.known,
+            "  found at a new path": self.moved,
+            "  given labels": self.labelled,
+            "  given results": self.attached,
+            "earlier images marked as replaced by a file at their path": self.replaced,
+            **{f"images in {split}": found.splits[split] for split in SPLITS},
+            "images with boxes": found.boxed,
+            "true boxes": found.boxes,
+            "confirmed blanks": found.blank,
+            "images with a label but no box": found.with_species,
+            **{f"boxes of the run {run}": count for run, count in found.predictions.items()},
+            "clips": found.clips,
+            f"frames kept, of {found.frames_read:,}": found.frames,
+            **{f"flagged: {error}": count for error, count in found.errors.items()},
+            **self.notes,
+        }
+        holds = [
+            (self.samples, "image"),
+            (self.sites, "site"),
+            (self.deployments, "deployment"),
+            (self.sequences, "sequence"),
+        ]
+        tables = [
+            Table("What came in", ("", "count"), [row for row in rows.items() if row[1]]),
+            Table("Left out", ("", "count"), list(self.left_out.items())),
+            Table("Files that cannot be used", ("file", "why"), found.unusable),
+            Table("Clocks to check (see `wildfo clock`)", ("deployment", "why"), list(self.clock_warnings.items())),
+        ]
+        absent = "Absent images keep their labels. To find them, import again with --media-root."
+        return [
+            f"Added {counted(self.added, 'image')} to {self.dataset} from {self.source} ({self.format}). "
+            f"It holds {', '.join(counted(*each) for each in holds if each[0]) or 'no image'}.",
+            *(table for table in tables if table.rows),
+            *([absent] if found.errors[MISSING] else []),
+            *self.about,
+        ]
+
+
+def import_source(
+    source: str | os.PathLike[str],
+    dataset: str | fo.Dataset | None = None,
+    *,
+    format: str | None = None,
+    media_root: str | os.PathLike[str] | None = None,
+    layout: str | None = None,
+    as_run: str | None = None,
+    site: str | None = None,
+    deployment: str | None = None,
+    frames: str = MOTION,
+    frame_rate: float = FRAMES_PER_SECOND,
+    columns: Mapping[str, str] | None = None,
+    day_first: bool | None = None,
+    orientation: str | None = None,
+    encoding: str = "utf-8-sig",
+) -> Imported:
+    """Add a source's images, labels and results to a dataset. Repeating it adds only what is new.
+
+    Args:
+        source: a folder, an annotation or results file, an archive, or a recipe's name.
+        dataset: made if need be. By default it is named after the source.
+        format: one of `FORMATS`. By default it is recognised.
+        media_root: the folder that the source's image paths start from.
+        layout: what the levels of folders stand for, such as `site/species` or `_/site/deployment`.
+        as_run: store the source's boxes as a run of this name, not as ground truth.
+        site: the site of every image, for a card that does not say.
+        deployment: the deployment of every image.
+        frames: how a clip's frames are chosen: `motion`, `posture`, `rate`, or `none` to leave clips out.
+        frame_rate: frames a second, for `rate`.
+        columns: for tables, the header of the column that holds a role, as in `{"species": "Art"}`.
+        day_first: how to read a date such as 01/02/2024.
+        orientation: whether boxes were drawn on images as `displayed` or on their `stored` pixels.
+        encoding: of tables.
+    """
+    if format is not None and (format := format.lower()) not in FORMATS:
+        raise UsageError(f"wildfo cannot read {format!r}. Formats: {', '.join(FORMATS)}.")
+    choice = None if frames == NO_FRAMES else FrameChoice(frames, frame_rate)
+    levels = folder.Layout.parse(layout) if layout else None
+    root = _absolute(media_root) if media_root else None
+    options = ReadOptions(
+        root, as_run and store.run_name(as_run), dict(columns or {}), day_first, orientation, encoding
+    )
+    path, recipe = _fetched(str(source))
+    content = _opened(path, format or (recipe.format if recipe else None), options)
+    name = dataset.name if isinstance(dataset, fo.Dataset) else dataset or default_name(source)
+    result = _import(name, str(source), content, choice, layout=levels, site=site, deployment=deployment)
+    return replace(result, about=tuple(recipe.about())) if recipe else result
+
+
+def import_records(
+    records: Sequence[ImageRecord], dataset: str, *, deployments: Iterable[Deployment] = (), source: str = "records"
+) -> Imported:
+    """Import images that a program has described itself, under the same rules as a source's."""
+    content = Source("records", records, len(records), list(deployments))
+    return _import(dataset, source, content, FrameChoice())
+
+
+def default_name(source: str | os.PathLike[str]) -> str:
+    """The dataset's name when none is given."""
+    path = _absolute(source)
+    return folder.camera_folders(str(path), "")[0] if path.is_dir() else path.name.partition(".")[0]
+
+
+def _absolute(path: str | os.PathLike[str]) -> Path:
+    # Links stay as they are: a path such as /Volumes/SD is the one that the user will know again.
+    return Path(os.path.normpath(Path(path).expanduser().absolute()))
+
+
+def _fetched(source: str) -> tuple[Path, recipes.Recipe | None]:
+    if source and (path := _absolute(source)).exists():
+        return archives.unpack(path) if archives.is_archive(path) else path, None
+    known = recipes.recipes()
+    if not (recipe := known.get(source.lower())):
+        raise UsageError(f"{source!r} is not a file, a folder or a recipe. Recipes: {', '.join(known)}.")
+    unpacked = recipes.fetch(source.lower(), recipe)
+    if not (annotations := next(unpacked.glob(recipe.annotations), None)):
+        raise WildfoError(f"The download has no {recipe.annotations}. Import what is in {unpacked} by its path.")
+    return annotations, recipe
+
+
+def _opened(path: Path, format: str | None, options: ReadOptions) -> Source:
+    progress.report("Opening the source")
+    if (format := format or registry.recognise(path) or FOLDER) != FOLDER:
+        return registry.read(path, format, options)
+    if path.is_file() and not folder.is_media(path.name):
+        raise UsageError(
+            f"{path} is in no format that wildfo recognises. Name one with --format: {', '.join(FORMATS)}."
+        )
+    if options.run:
+        raise UsageError(f"{path} holds images but no detections to store as a run. Import the results file with --as.")
+    return folder.read(path)
+
+
+def _import(
+    name: str,
+    label: str,
+    source: Source,
+    choice: FrameChoice | None,
+    *,
+    layout: folder.Layout | None = None,
+    site: str | None = None,
+    deployment: str | None = None,
+) -> Imported:
+    # A source that fails at once, or is empty, leaves no dataset behind.
+    first = list(islice(records := iter(source.images), 1))
+    if not first and not source.deployments:
+        raise WildfoError(f"{label} holds no images or clips.{_reasons(source.left_out)}")
+    with store.exclusive(name, ACTIVITY):
+        dataset = store.open_dataset(name, create=True)
+        add_absent = _register_runs(dataset, source)
+        deployment_records.take_in(dataset, source.deployments, source.notes, overwrite=not first)
+        if source.classes:
+            imports.add_classes(dataset, source.classes)
+        from_folders = source.format in _FROM_FOLDERS
+        placer = Placer(
+            dataset, source.notes, from_folders=from_folders, layout=layout, site=site, deployment=deployment
+        )
+        intake = Intake(source, choice, imports.clips(dataset))
+        runs = tuple(run.name for run in source.runs)
+        merger = Merger(dataset, placer.complete, runs, source.attach, add_absent, bool(layout or site or deployment))
+        tally = merger.merge(
+            intake.ready(placer.named(progress.track(chain(first, records), "Importing", source.total)))
+        )
+        settled = settle(dataset)
+    if first:
+        _check_something_came_in(label, source, intake.contents, tally)
+    return Imported(
+        dataset=name,
+        source=label,
+        format=source.format,
+        added=tally.added,
+        known=tally.known,
+        moved=tally.moved,
+        replaced=tally.replaced,
+        labelled=tally.labelled,
+        attached=tally.attached,
+        contents=intake.contents,
+        runs=runs,
+        samples=settled.samples,
+        sites=settled.sites,
+        deployments=len(settled.deployments),
+        sequences=settled.sequences,
+        left_out=dict(source.left_out + tally.left_out),
+        notes=dict(source.notes + tally.notes),
+        clock_warnings={name: each.clock_warning for name, each in settled.deployments.items() if each.clock_warning},
+    )
+
+
+def _register_runs(dataset: fo.Dataset, source: Source) -> bool:
+    """Whether absent images become samples. For results they do only where those started the dataset."""
+    stored, add_absent = store.RUNS.read(dataset), True
+    for run in source.runs:
+        known = stored.get(run.name) if dataset.has_sample_field(run.name) else None
+        if known and _ADDS_IMAGES not in known.options:
+            raise UsageError(
+                f"{dataset.name!r} has a run named {run.name!r} that wildfo made. Name this one with --as."
+            )
+        known = known or replace(run, options={**run.options, _ADDS_IMAGES: imports.is_empty(dataset)})
+        store.register_run(dataset, replace(known, classes=tuple(dict.fromkeys(known.classes + run.classes))))
+        add_absent &= known.options[_ADDS_IMAGES]
+    return add_absent or not source.attach
+
+
+def _check_something_came_in(label: str, source: Source, contents: Contents, tally: Tally) -> None:
+    if not tally.added + tally.known:
+        raise WildfoError(f"Nothing of {label} could be imported.{_reasons(source.left_out + tally.left_out)}")
+    if contents.errors.total() == contents.images and (source.format == FOLDER or not contents.errors[MISSING]):
+        raise WildfoError(f"No file of {label} can be read: {_listed(contents.errors)}.")
+
+
+def _reasons(left_out: Counter[str]) -> str:
+    return f" Left out: {_listed(left_out)}." if +left_out else ""
+
+
+def _listed(counts: Counter[str]) -> str:
+    return "; ".join(f"{what}: {count:,}" for what, count in (+counts).most_common())

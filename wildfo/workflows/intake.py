@@ -1,0 +1,180 @@
+"""From a source's records to ones that are ready to store: headers read, and clips turned into frames."""
+
+import os
+from bisect import bisect_left, bisect_right
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field, replace
+from datetime import datetime, timedelta
+from functools import lru_cache
+from itertools import groupby
+from pathlib import Path
+
+from wildfo.formats.folder import IMAGE_SUFFIXES, is_litter, is_video
+from wildfo.formats.source import Source
+from wildfo.media import clips, frames, matching
+from wildfo.media.decode import MediaError
+from wildfo.media.headers import MISSING, read_fingerprint, read_header
+from wildfo.media.selection import FrameChoice
+from wildfo.records import ImageRecord
+
+NAMED_FILES = 20
+"""How many unusable files the summary names."""
+
+
+@dataclass
+class Contents:
+    """What a source holds, whether or not the dataset has it already."""
+
+    images: int = 0
+    """Stills, frames, and clips that could not be read."""
+    boxes: int = 0
+    boxed: int = 0
+    blank: int = 0
+    with_species: int = 0
+    """Images with a label but no box."""
+    clips: int = 0
+    frames: int = 0
+    frames_read: int = 0
+    splits: Counter[str] = field(default_factory=Counter)
+    predictions: Counter[str] = field(default_factory=Counter)
+    """Boxes by run."""
+    errors: Counter[str] = field(default_factory=Counter)
+    unusable: list[tuple[str, str]] = field(default_factory=list)
+    """The first few files that are there but cannot be used, and why."""
+
+    def count(self, record: ImageRecord) -> None:
+        self.images += 1
+        if record.boxes:
+            self.boxed += 1
+            self.boxes += len(record.boxes)
+        elif record.species:
+            self.with_species += 1
+        elif record.boxes is not None:
+            self.blank += 1
+        if record.tags and (split := record.split):
+            self.splits[split] += 1
+        for run, result in record.runs.items():
+            self.predictions[run] += len(result.boxes)
+        if record.media_error:
+            self.errors[record.media_error] += 1
+            if record.media_error != MISSING and len(self.unusable) < NAMED_FILES:
+                self.unusable.append((record.filepath, record.media_error))
+
+
+class Intake:
+    def __init__(self, source: Source, choice: FrameChoice | None, known_clips: list[tuple[str, str, str]]) -> None:
+        """`known_clips` are the dataset's, as `store.imports.clips` gives them. Without a `choice`, clips stay out."""
+        self.contents = Contents()
+        self._source, self._choice = source, choice
+        self._by_fingerprint: dict[str, dict[str, str]] = defaultdict(dict)
+        self._by_name: dict[str | None, dict[str, matching.Tail]] = defaultdict(dict)
+        for path, relative, folder in known_clips:
+            self._by_fingerprint[frames.clip_fingerprint(folder)][path] = folder
+            self._by_name[matching.tail(path).part(0)][path] = matching.tail(path, relative)
+        self._stills = lru_cache(1)(_numbered_stills)
+
+    def ready(self, records: Iterable[ImageRecord]) -> Iterator[ImageRecord]:
+        for clip, group in groupby(records, lambda record: is_video(record.filepath) and record.filepath):
+            for record in self._of_clip(list(group)) if clip else map(self._with_header, group):
+                self.contents.count(record)
+                yield record
+
+    def _with_header(self, record: ImageRecord) -> ImageRecord:
+        header = read_header(record.filepath)
+        record.fingerprint, record.media_error = header.fingerprint, header.error
+        if header.width and header.height:
+            if header.orientation > 1:
+                self._source.upright(record, header.orientation, header.width, header.height)
+            record.width, record.height = header.width, header.height
+        record.captured_at = record.captured_at or header.captured_at
+        record.location = record.location or header.location
+        return record
+
+    def _of_clip(self, records: list[ImageRecord]) -> list[ImageRecord]:
+        """The frames for a clip's record, or for a tool's records of some of its frames."""
+        if self._choice is None:
+            self._source.left_out["clips (see --frames)"] += 1
+            return []
+        self.contents.clips += 1
+        path = self._found(records[0])
+        timed = [record for record in records if record.clip_time is not None]
+        if not (fingerprint := read_fingerprint(path)):
+            return [_without_pixels(record, None, MISSING) for record in records]
+        folder = self._folder(path, fingerprint)
+        try:
+            done = frames.extract(path, folder, [record.clip_time or 0.0 for record in timed] or self._choice)
+        except MediaError as error:
+            return [_without_pixels(record, fingerprint, str(error)) for record in records]
+        if done.damaged:
+            self._source.notes["damaged or truncated clips, read as far as they go"] += 1
+        if timed:
+            slots = [bisect_left(done.times, (record.clip_time or 0.0) - frames.SAME_FRAME_SECONDS) for record in timed]
+            pairs = [(record, done.times[at]) for record, at in zip(timed, slots, strict=True) if at < len(done.times)]
+            self._source.left_out["results for frames past their clip's end"] += len(timed) - len(pairs)
+        else:
+            whole = self._about_every_frame(records[0])
+            pairs = [(whole, time) for time in done.times]
+        self.contents.frames += len(pairs)
+        self.contents.frames_read += done.frames_read
+        start = self._start(Path(path), done.stated_start)
+        return [self._frame(record, path, folder, time, start) for record, time in pairs]
+
+    def _found(self, record: ImageRecord) -> str:
+        """The dataset's own path of a clip that a result or a table names by another machine's."""
+        theirs = matching.tail(record.relative_path or record.filepath)
+        if not (known := self._by_name.get(theirs.part(0))) or Path(record.filepath).exists():
+            return record.filepath
+        index = matching.match([theirs], list(known.values()))[0]
+        return list(known)[index] if index >= 0 else record.filepath
+
+    def _folder(self, path: str, fingerprint: str) -> Path:
+        copies = self._by_fingerprint[fingerprint]
+        if path not in copies and (gone := next((old for old in copies if read_fingerprint(old) != fingerprint), None)):
+            copies[path] = copies.pop(gone)
+        return Path(copies[path]) if path in copies else frames.frames_folder(path, fingerprint)
+
+    def _about_every_frame(self, record: ImageRecord) -> ImageRecord:
+        """What is said of a whole clip does not say in which of its frames the animal is."""
+        runs = {name: result for name, result in record.runs.items() if not result.boxes}
+        self._source.left_out["boxes on clips that name no frame"] += len(record.boxes or ()) + sum(
+            len(result.boxes) for result in record.runs.values()
+        )
+        species = record.species and [replace(label, level="sequence") for label in record.species]
+        return replace(record, boxes=None if record.boxes else record.boxes, species=species, runs=runs)
+
+    def _start(self, path: Path, stated: datetime | None) -> datetime | None:
+        stills, number = self._stills(path.parent), clips.file_number(path)
+        if number is None or not (at := bisect_right(stills, number, key=lambda still: still[0])):
+            return stated
+        return clips.start_time(path, stated, stills[at - 1][1], follows=number - stills[at - 1][0] <= 1)
+
+    def _frame(self, record: ImageRecord, clip: str, folder: Path, time: float, start: datetime | None) -> ImageRecord:
+        name = frames.frame_name(time)
+        if record.captured_at:
+            start = record.captured_at - timedelta(seconds=record.clip_time or 0.0)
+        frame = replace(
+            record,
+            filepath=str(folder / name),
+            relative_path=f"{record.relative_path}/{name}",
+            clip=clip,
+            clip_time=time,
+            captured_at=start and start + timedelta(seconds=time),
+            tags=list(record.tags),
+        )
+        return self._with_header(frame)
+
+
+def _without_pixels(record: ImageRecord, fingerprint: str | None, error: str) -> ImageRecord:
+    """A clip that is absent or unreadable stays on record, with its labels."""
+    record = replace(record, clip=record.filepath, fingerprint=fingerprint, media_error=error)
+    if record.clip_time is not None:
+        name = frames.frame_name(record.clip_time)
+        record.filepath += os.sep + name
+        record.relative_path, record.fingerprint = f"{record.relative_path}/{name}", None
+    return record
+
+
+def _numbered_stills(folder: Path) -> list[tuple[int, Path]]:
+    stills = (path for path in folder.iterdir() if path.suffix.lower() in IMAGE_SUFFIXES and not is_litter(path.name))
+    return sorted((number, path) for path in stills if (number := clips.file_number(path)) is not None)

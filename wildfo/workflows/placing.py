@@ -1,0 +1,118 @@
+"""Giving new images their site, deployment and sequence."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
+from functools import cache
+
+import fiftyone as fo
+
+from wildfo import store
+from wildfo.formats.folder import Layout, camera_folders
+from wildfo.records import ImageRecord
+from wildfo.survey.sequences import Sequencer
+from wildfo.workflows.merging import Batch
+from wildfo.workflows.settling import camera_times
+
+Camera = tuple[str, tuple[str, ...]]
+"""The source's name, and the folders below it that lead to one camera's files."""
+Place = tuple[str | None, str]
+"""Site and deployment."""
+
+
+class Placer:
+    """By default the first folder below the source is the site, and the folders down to the camera's the deployment."""
+
+    def __init__(
+        self,
+        dataset: fo.Dataset,
+        notes: Counter[str],
+        *,
+        from_folders: bool,
+        layout: Layout | None = None,
+        site: str | None = None,
+        deployment: str | None = None,
+    ) -> None:
+        self._dataset, self._notes, self._from_folders = dataset, notes, from_folders
+        self._layout, self._site, self._deployment = layout, site, deployment
+        self._deployments = store.DEPLOYMENTS.read(dataset)
+        self._folders = cache(camera_folders)
+        self._places: dict[Camera, Place] = {}
+        self._sequencer = Sequencer()
+
+    def named(self, records: Iterable[ImageRecord]) -> Iterator[ImageRecord]:
+        """The records, with the names that the user gave. Unlike the default ones, these go to known images too."""
+        if not (self._layout or self._site or self._deployment):
+            yield from records
+            return
+        for record in records:
+            source_name, folders = self._camera(record)
+            if self._layout and not self._layout.apply(record, self._site or source_name, folders):
+                self._notes["files in fewer folders than the layout names"] += 1
+            if self._site:
+                below = (record.deployment,) if record.deployment else folders if self._from_folders else ()
+                record.site = self._site
+                record.deployment = "/".join(dict.fromkeys((self._site, *map(str, below))))
+            record.deployment = self._deployment or record.deployment
+            yield record
+
+    def complete(self, batch: Batch) -> None:
+        if self._from_folders:
+            self._place_by_folders(batch)
+        for record in batch.new:
+            record.deployment = record.deployment or record.site
+            known = self._deployments.get(record.deployment or "")
+            record.site = record.site or (known and known.site) or record.deployment
+            record.location = record.location or (known.location if known else None)
+            record.sequence = record.sequence or self._sequencer.name(record)
+
+    def _camera(self, record: ImageRecord) -> Camera:
+        # A frame's path below its source continues that of its clip.
+        folder = (record.relative_path or "").rsplit("/", 1 if record.clip_time is None else 2)
+        return self._folders(
+            record.source_root or "", folder[0] if len(folder) > 1 + (record.clip_time is not None) else ""
+        )
+
+    def _place_by_folders(self, batch: Batch) -> None:
+        # Next month's files go where the camera's earlier ones are, whatever those have come to be called.
+        votes: dict[Camera, Counter[Place]] = defaultdict(Counter)
+        for record, sample in batch.in_place:
+            if sample.deployment:
+                votes[self._camera(record)][sample.site, sample.deployment] += 1
+        self._places |= {camera: places.most_common(1)[0][0] for camera, places in votes.items()}
+        unplaced = defaultdict(list)
+        for record in batch.new:
+            if not (record.site or record.deployment):
+                unplaced[self._camera(record)].append(record)
+        reused = set(map(self._camera, batch.replacing))
+        for camera, records in unplaced.items():
+            if camera not in self._places:
+                self._places[camera] = self._place(camera, records, camera in reused)
+            for record in records:
+                record.site, record.deployment = self._places[camera]
+
+    def _place(self, camera: Camera, records: list[ImageRecord], reused: bool) -> Place:
+        source_name, folders = camera
+        site, name = (folders[0], "/".join(folders)) if folders else (source_name, source_name)
+        # A card's label, or a path that every card is mounted at, does not say which camera the card came from.
+        if (reused or not folders) and (other := self._another_camera(name, records)):
+            self._notes[f"cards from another camera than {name!r}, kept apart as {other!r} (see --site)"] += 1
+            return other if site == name else site, other
+        known = self._deployments.get(name)
+        return (known and known.site) or site, name
+
+    def _another_camera(self, name: str, records: list[ImageRecord]) -> str | None:
+        """An unused name for a card, unless it may continue the deployment that has its name."""
+        names, times = [name], [record.captured_at for record in records if record.captured_at]
+        everything = store.Selection(self._dataset)
+        if not everything.having("deployment", names).count():
+            return None
+        while everything.having("deployment", [free := f"{name} ({len(names) + 1})"]).count():
+            names.append(free)
+        earlier = store.read(
+            everything.having("deployment", names), ("fingerprint", "captured_at", "clock_shift")
+        ).table
+        if earlier["fingerprint"].is_in([record.fingerprint for record in records if not record.media_error]).any():
+            return None
+        taken = camera_times(earlier).drop_nulls()
+        overlaps = times and len(taken) and min(times) <= taken.max() and taken.min() <= max(times)  # type: ignore[operator]
+        return free if overlaps or len(names) > 1 else None
