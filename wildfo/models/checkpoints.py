@@ -1,6 +1,7 @@
 """Read and write checkpoints. Reading never runs code from the file."""
 
 import zipfile
+from collections.abc import Sequence
 from copy import deepcopy
 from datetime import UTC, datetime
 from pathlib import Path
@@ -46,11 +47,21 @@ def load_network(path: str | Path) -> DetectionModel:
     return network.float().eval()
 
 
-def load_yolo(path: str | Path) -> DetectionModel:
-    """As `load_network`, for the steps that need a YOLO head."""
+def load_yolo(path: str | Path, classes: Sequence[str] | None = None) -> DetectionModel:
+    """As `load_network`, for the steps that need a YOLO head. `classes` are a registry's names for its outputs."""
     network = load_network(path)
     if not _is_yolo_detector(network):
         raise WildfoError(f"{path} is an RT-DETR model. wildfo predicts with those, but this step needs a YOLO model.")
+    if classes and len(classes) == len(network.names):
+        network.names = dict(enumerate(classes))
+    return network
+
+
+def load_starting_network(path: str | Path, classes: Sequence[str] | None = None) -> DetectionModel:
+    """As `load_yolo`, for training."""
+    network = load_yolo(path, classes)
+    if network.is_fused():
+        raise WildfoError(f"{path} was fused for inference and cannot be trained. Use the training run's best.pt.")
     return network
 
 

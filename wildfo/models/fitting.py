@@ -30,7 +30,7 @@ IMITATION_PASSES = 4  # over the training set at most, so that a trial on a hand
 def find_device(device: str | None) -> torch.device:
     """The first of the devices named, or else a GPU where there is one."""
     try:
-        return select_device(parse_device(device or ""), verbose=False)
+        return select_device(parse_device("" if device in (None, "auto") else device), verbose=False)
     except ValueError as error:
         count = torch.cuda.device_count()
         raise UsageError(f"Cannot use device {device!r}: torch sees {count} GPUs. Give cpu, mps, 0 or 0,1.") from error
@@ -69,7 +69,12 @@ def fit(
     last, best = out / "weights" / "last.pt", out / "weights" / "best.pt"
     if best.exists() and not last.exists():
         return best
-    place = {"data": str(data_yaml), "save_dir": str(out), "device": device, "plots": False}
+    place = {
+        "data": str(data_yaml),
+        "save_dir": str(out),
+        "device": None if device == "auto" else device,
+        "plots": False,
+    }
     if not last.exists():
         init_seeds(seed)
         data = read_staged(data_yaml)
@@ -87,6 +92,11 @@ def fit(
     save_network(load_network(best), best)
     last.unlink()
     return best
+
+
+def epochs_done(out: Path) -> int:
+    """From the last row of Ultralytics' log. Counting rows would include an epoch that a kill made it repeat."""
+    return int((out / "results.csv").read_text(encoding="utf-8").splitlines()[-1].partition(",")[0])
 
 
 def _run(trainer: Trainer) -> None:

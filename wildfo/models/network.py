@@ -9,9 +9,12 @@ import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
 from copy import deepcopy
+from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor, nn
 from ultralytics.nn.modules import Bottleneck
 from ultralytics.nn.tasks import DetectionModel
@@ -91,27 +94,52 @@ def _real_layer(name: str, arguments: list[Any], layers: Any, i: int) -> nn.Modu
 
 
 def fused(network: DetectionModel) -> DetectionModel:
-    """A copy for inference, with BatchNorm folded into the convolutions."""
-    return deepcopy(network).eval().fuse(verbose=False)
+    """A copy for inference, with BatchNorm folded into the convolutions, and the head that Ultralytics' predict uses."""
+    network = deepcopy(network).eval()
+    network.end2end = network.model[-1].cv2 is None
+    return network.fuse(verbose=False)
+
+
+def as_input(pixels: NDArray[np.uint8]) -> Tensor:
+    """One BGR image as a network's batch."""
+    return torch.from_numpy(pixels).flip(2).permute(2, 0, 1)[None].contiguous() / 255
+
+
+def layer_maps(network: DetectionModel, images: Tensor) -> list[Tensor]:
+    """The output of each layer before the head."""
+    maps = [network.model[0](images)]
+    for layer in network.model[1:-1]:
+        maps.append(layer(maps[layer.f] if isinstance(layer.f, int) else [maps[i] for i in layer.f]))
+    return maps
 
 
 def count_parameters(network: nn.Module) -> int:
     return sum(parameter.numel() for parameter in network.parameters())
 
 
-def count_gflops(network: DetectionModel, imgsz: int = PAPER_IMGSZ) -> float:
-    """Twice the multiply-adds of all convolutions on one square image, in billions, which is what the papers count."""
-    total = 0
+@dataclass(frozen=True)
+class Size:
+    params: int
+    """After fusing."""
+    gflops: float
+    """Twice the multiply-adds of all convolutions on a square of `PAPER_IMGSZ`, which is what the papers count."""
+    size_mb: float
+    """Of a checkpoint's weights, which are half floats and not fused."""
+
+
+@torch.no_grad()
+def size_of(network: DetectionModel) -> Size:
+    counted, operations = fused(network), 0
 
     def count(conv: Any, _: Any, output: Tensor) -> None:
-        nonlocal total
-        total += 2 * output.numel() * conv.weight[0].numel()
+        nonlocal operations
+        operations += 2 * output.numel() * conv.weight[0].numel()
 
+    for module in counted.modules():
+        if isinstance(module, nn.Conv2d):
+            module.register_forward_hook(count)
     # Convolutions cost the same per pixel at any size, so a small image is enough.
     side = 2 * int(network.stride.max())
-    hooks = [module.register_forward_hook(count) for module in network.modules() if isinstance(module, nn.Conv2d)]
-    with torch.no_grad():
-        network(torch.zeros(1, 3, side, side))
-    for hook in hooks:
-        hook.remove()
-    return total * (imgsz / side) ** 2 / 1e9
+    counted(torch.zeros(1, 3, side, side))
+    stored = sum(tensor.numel() for tensor in network.state_dict().values())
+    return Size(count_parameters(counted), operations * (PAPER_IMGSZ / side) ** 2 / 1e9, 2 * stored / 1e6)

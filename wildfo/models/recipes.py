@@ -6,6 +6,8 @@ from typing import Any
 from wildfo.errors import UsageError
 
 DEFAULT_IMGSZ = 640  # pixels on the long side, when neither the user nor the starting weights give a size
+ALL_LAYERS = 10_000  # to freeze; the head always trains
+PENALTIES = ("group", "paper", "magnitude")
 STRIDE = 32  # pixels; input sizes are multiples of this
 
 
@@ -18,6 +20,8 @@ class Recipe:
     """Images per optimiser step. Smaller batches are accumulated up to it."""
     optimizer: str = "auto"
     learning_rate: float = 0.01
+    scratch_rate: float | None = None
+    """The learning rate without starting weights, if it is another."""
     weight_decay: float = 0.0005
     warmup_epochs: float = 3.0
     patience: int = 100
@@ -29,7 +33,12 @@ class Recipe:
     """How many of the first layers stay as the starting weights have them."""
     imitation_steps: int = 400
     """Batches for which new layers imitate the starting network before training."""
-    imgsz: int | None = None
+    imgsz: int = 0
+    """The long side in pixels. At 0, it is left to the starting weights."""
+
+    def summed_rate(self, images: int) -> float:
+        """The learning rate added up over a run's steps. It falls linearly from epoch to epoch."""
+        return self.learning_rate * -(-images // max(self.nominal_batch, self.batch)) * (self.epochs + 1) / 2
 
     def arguments(self) -> dict[str, Any]:
         """The recipe in the words of Ultralytics' trainer."""
@@ -63,6 +72,7 @@ RECIPES = {
             nominal_batch=8,
             optimizer="AdamW",
             learning_rate=0.0005,
+            scratch_rate=0.004,
             warmup_epochs=0.5,
             patience=0,
             freeze=5,
@@ -81,6 +91,12 @@ RECIPES = {
     )
 }
 _LEAST = {"epochs": 1, "batch": 1, "patience": 0, "freeze": 0, "imgsz": 2 * STRIDE}
+
+
+def sparse_recipe(tuning: Recipe, epochs: int) -> Recipe:
+    """The head alone, by plain SGD, for which the penalty's proximal step is exact. Its last epoch is what counts."""
+    sizes = {"epochs": epochs, "batch": tuning.batch, "nominal_batch": tuning.batch, "imgsz": tuning.imgsz}
+    return Recipe("sparse", optimizer="SGD", warmup_epochs=0, patience=0, freeze=ALL_LAYERS, **sizes)
 
 
 def find_recipe(name: str, **changes: Any) -> Recipe:

@@ -23,6 +23,7 @@ class Scores:
     images: int
     precision: float
     recall: float
+    f1: float
     map50: float
     map50_95: float
     ap50: dict[str, float]
@@ -30,10 +31,12 @@ class Scores:
 
 @quiet()
 @torch.inference_mode()
-def score(network: DetectionModel, data_yaml: Path, split: str, device: torch.device) -> Scores:
+def score(
+    network: DetectionModel, data_yaml: Path, split: str, device: torch.device, imgsz: int | None = None
+) -> Scores:
     """The validator's steps are called one by one, since its own loop would download a font."""
     validator = DetectionValidator(
-        save_dir=data_yaml.parent, args={"imgsz": network.args["imgsz"], "split": split, "plots": False}
+        save_dir=data_yaml.parent, args={"imgsz": imgsz or network.args["imgsz"], "split": split, "plots": False}
     )
     validator.data, validator.device, validator.stride = read_staged(data_yaml), device, int(network.stride.max())
     validator.args.rect = True
@@ -47,4 +50,6 @@ def score(network: DetectionModel, data_yaml: Path, split: str, device: torch.de
     validator.get_stats()
     box = validator.metrics.box
     ap50 = {network.names[int(i)]: float(ap) for i, ap in zip(box.ap_class_index, box.ap50, strict=True)}
-    return Scores(split, len(dataset), float(box.mp), float(box.mr), float(box.map50), float(box.map), ap50)
+    precision, recall = float(box.mp), float(box.mr)
+    f1 = 2 * precision * recall / (precision + recall or 1)
+    return Scores(split, len(dataset), precision, recall, f1, float(box.map50), float(box.map), ap50)

@@ -8,7 +8,7 @@ import json
 import os
 import shutil
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict, dataclass
 from itertools import islice
@@ -21,10 +21,12 @@ from wildfo import progress
 from wildfo.display import Block, counted
 from wildfo.errors import WildfoError
 from wildfo.files import new_folder
+from wildfo.formats.source import Source
 from wildfo.media.decode import MediaError, decode, read_bytes
 from wildfo.media.fingerprint import fingerprint
 from wildfo.records import SPLITS, ImageRecord
 
+SUMMARY, FINGERPRINTS = "staged.json", "fingerprints.txt"
 JPEG_QUALITY = 95
 SMALLEST_SIDE = 10  # pixels; Ultralytics ignores smaller images
 PAGE_IMAGES = 256  # handed to the threads at a time
@@ -48,13 +50,12 @@ class Staged:
         return [f"Images: {used}.", *([f"Left out: {reasons}."] if reasons else [])]
 
 
-def stage(
-    records: Iterable[ImageRecord], classes: Sequence[str], folder: Path, imgsz: int, total: int | None
-) -> Staged:
-    """Write a YOLO folder with `data.yaml`, `staged.json`, and `fingerprints.txt` for its training images."""
+def stage(source: Source, folder: Path, imgsz: int, left_out_before: Mapping[str, int]) -> None:
+    """Write a YOLO folder with its `data.yaml`, a summary, and the fingerprints of the training images' originals."""
+    classes = source.classes
     index = {name: i for i, name in enumerate(classes)}
     kept: dict[str, list[tuple[int, str]]] = {split: [] for split in SPLITS}
-    left_out: Counter[str] = Counter()
+    left_out: Counter[str] = Counter(left_out_before)
     with_boxes = set()
     with new_folder(folder) as aside, ThreadPoolExecutor(os.cpu_count()) as pool:
         for split in SPLITS:
@@ -68,7 +69,7 @@ def stage(
             except MediaError as error:
                 return error
 
-        for page in _pages(enumerate(progress.track(records, "Preparing images", total))):
+        for page in _pages(enumerate(progress.track(source.images, "Preparing images", source.total))):
             for (number, record), outcome in zip(page, pool.map(copy, page), strict=True):
                 if isinstance(outcome, MediaError):
                     left_out[f"images ({outcome})"] += 1
@@ -84,20 +85,18 @@ def stage(
                 path.unlink()
         kept["train"] = [item for item in kept["train"] if item[1] not in held_out]
 
-        staged = Staged({split: len(items) for split, items in kept.items() if items}, dict(left_out))
+        staged = Staged({split: len(items) for split, items in kept.items() if items}, dict(left_out + source.left_out))
         _check(staged, with_boxes)
         for split in set(SPLITS) - set(staged.images):
             shutil.rmtree(aside / "images" / split)
         data = {**{split: f"images/{split}" for split in staged.images}, "names": dict(enumerate(classes))}
         (aside / "data.yaml").write_text(yaml.safe_dump(data), encoding="utf-8")
-        (aside / "staged.json").write_text(json.dumps(asdict(staged)), encoding="utf-8")
-        (aside / "fingerprints.txt").write_text("\n".join(mark for _, mark in kept["train"]), encoding="utf-8")
-    return staged
+        (aside / SUMMARY).write_text(json.dumps(asdict(staged)), encoding="utf-8")
+        (aside / FINGERPRINTS).write_text("\n".join(mark for _, mark in kept["train"]), encoding="utf-8")
 
 
-def staged_in(folder: Path) -> Staged | None:
-    summary = folder / "staged.json"
-    return Staged(**json.loads(summary.read_text(encoding="utf-8"))) if summary.exists() else None
+def staged_in(folder: Path) -> Staged:
+    return Staged(**json.loads((folder / SUMMARY).read_bytes()))
 
 
 def _copy(record: ImageRecord, index: dict[str, int], image_path: Path, label_path: Path, imgsz: int) -> str:
