@@ -26,6 +26,10 @@ SPARE_BYTES = 200_000_000
 Member = tuple[str, int, Callable[[], IO[bytes] | None]]
 
 
+class DamagedArchive(WildfoError):
+    """The file itself is at fault, not the disk or the limits."""
+
+
 def is_archive(path: Path) -> bool:
     return path.name.lower().endswith(SUFFIXES) and path.is_file()
 
@@ -66,7 +70,7 @@ def unpack_into(archive: Path, folder: Path) -> None:
             f"{archive} holds two entries for {name!r}. Unpack it yourself and import the folder."
         ) from None
     except (zipfile.BadZipFile, tarfile.TarError, zlib.error, EOFError, RuntimeError, KeyError) as error:
-        raise WildfoError(f"{archive} is damaged, incomplete or locked by a password: {error}") from error
+        raise DamagedArchive(f"{archive} is damaged, incomplete or locked by a password: {error}") from error
 
 
 def _members(archive: Path) -> Iterator[Member]:

@@ -1,7 +1,8 @@
 """Video clips: their frames, upright and in order, and when they were recorded."""
 
 import re
-from collections.abc import Iterator, Mapping
+from bisect import bisect_right
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import datetime, timedelta
@@ -11,11 +12,13 @@ import av
 import numpy as np
 from av.video.reformatter import VideoReformatter
 
+from wildfo.formats.values import MAX_OFFSET
 from wildfo.media.decode import MAX_PIXELS, MediaError, Pixels
 from wildfo.media.headers import read_header
-from wildfo.survey.clocks import WIDEST_ZONE, ZONE_STEP
+from wildfo.survey.clocks import LONGEST_PAUSE
 from wildfo.survey.sequences import SEQUENCE_GAP
 
+ZONE_STEP = timedelta(minutes=15)
 MISSING_END_SECONDS = 2.0
 """A clip whose frames end this long before its header says is cut short."""
 
@@ -111,27 +114,37 @@ def stated_start(path: Path, tags: Mapping[str, str]) -> datetime | None:
     return None
 
 
-def file_number(path: str | Path) -> int | None:
+class Stills:
+    """The images in a clip's folder. They show the camera's clock, which many clips lack or have in another zone."""
+
+    def __init__(self, paths: Iterable[Path]) -> None:
+        paths = sorted(paths)
+        self._numbered = sorted((number, path) for path in paths if (number := _file_number(path)) is not None)
+        self._span = sorted(filter(None, (read_header(path).captured_at for path in paths[:1] + paths[-1:])))
+
+    def start_of(self, clip: Path, stated: datetime | None) -> datetime | None:
+        """When a clip began, on the clock of these images."""
+        if stated and self._span and max(self._span[0] - stated, stated - self._span[-1]) > LONGEST_PAUSE:
+            stated = None  # It is the time of a conversion, or of another device's clock.
+        number = _file_number(clip)
+        if number is None or not (at := bisect_right(self._numbered, number, key=lambda still: still[0])):
+            return stated
+        before, still = self._numbered[at - 1]
+        if not (taken := read_header(still).captured_at):
+            return stated
+        follows = number - before <= 1
+        if stated:
+            # Some cameras do write UTC. A clip right after a still then lies a whole zone away from it.
+            zone = round((stated - taken) / ZONE_STEP) * ZONE_STEP
+            shifted = timedelta(hours=1) <= abs(zone) <= MAX_OFFSET and abs(stated - zone - taken) < SEQUENCE_GAP
+            return stated - zone if follows and shifted else stated
+        # A card's own file times are the camera's clock, in some zone. Those of a careless copy say nothing.
+        written = still.stat().st_mtime
+        if abs(datetime.fromtimestamp(written) - taken) <= 2 * MAX_OFFSET:
+            return taken + timedelta(seconds=round(clip.stat().st_mtime - written))
+        return taken if follows else None
+
+
+def _file_number(path: Path) -> int | None:
     """The camera's count in a name such as IMG_0042.JPG."""
-    return int(number[1]) if (number := _NUMBER.fullmatch(Path(path).stem)) else None
-
-
-def start_time(path: Path, stated: datetime | None, still: Path | None, follows: bool) -> datetime | None:
-    """A clip's start on the clock of `still`, the last image that the camera took before it.
-
-    `follows` says that the camera wrote no other file in between.
-    """
-    if not still or not (taken := read_header(still).captured_at):
-        return stated
-    if stated:
-        # Some cameras do write UTC. A clip right after a still then lies a whole zone away from it.
-        zone = round((stated - taken) / ZONE_STEP) * ZONE_STEP
-        shifted = (
-            follows and timedelta(hours=1) <= abs(zone) <= WIDEST_ZONE and abs(stated - zone - taken) < SEQUENCE_GAP
-        )
-        return stated - zone if shifted else stated
-    # A card's own file times are the camera's clock, in some zone. Those of a careless copy say nothing.
-    written = still.stat().st_mtime
-    if abs(datetime.fromtimestamp(written) - taken) <= 2 * WIDEST_ZONE:
-        return taken + timedelta(seconds=round(path.stat().st_mtime - written))
-    return taken if follows else None
+    return int(number[1]) if (number := _NUMBER.fullmatch(path.stem)) else None

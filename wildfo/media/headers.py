@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from PIL import Image
 
-from wildfo.media.decode import MAX_PIXELS, MediaError, read_bytes, stored_size
+from wildfo.media.decode import MAX_PIXELS, PILLOW_ERRORS, MediaError, read_bytes, stored_size
 from wildfo.media.exif import Exif, read_exif
 from wildfo.media.fingerprint import HEAD_BYTES, fingerprint
 from wildfo.records import Location
@@ -115,5 +115,5 @@ def _other(path: str | Path, size: int) -> tuple[tuple[int, int], Exif, str | No
             return sides, exif, "truncated file" if cut else None
     except Image.DecompressionBombError:
         return (0, 0), Exif(), f"too large: over {MAX_PIXELS // 1_000_000} megapixels"
-    except (OSError, ValueError, MediaError):
+    except (*PILLOW_ERRORS, MediaError):
         return (0, 0), Exif(), "unreadable: not an image"

@@ -7,6 +7,7 @@ from datetime import date, datetime, timedelta
 import polars as pl
 
 from wildfo.errors import UsageError
+from wildfo.formats import values
 from wildfo.records import Deployment
 
 EARLIEST = datetime(2001, 1, 1)
@@ -18,8 +19,6 @@ STEP_BACK = timedelta(minutes=10)
 LONGEST_PAUSE = timedelta(days=366)
 DATE_SLACK = timedelta(days=1)
 """Covers time zones, and deployment dates that were noted without a time."""
-WIDEST_ZONE = timedelta(hours=14)
-ZONE_STEP = timedelta(minutes=15)
 STOPPED_PHOTOS = 30
 """No burst has this many photos within one second."""
 
@@ -82,28 +81,22 @@ def shift_text(shift: timedelta) -> str:
     return ("-" if shift < timedelta() else "+") + " ".join(parts) if parts else "0"
 
 
-def parse_offset(value: timedelta | float | str) -> timedelta:
-    """A UTC offset: `+02:00`, `UTC-5`, `+0530`, `Z`, or hours."""
-    offset = value
-    if not isinstance(offset, timedelta):
-        text = re.sub(r"^(utc|gmt|z)\s*", "", str(value).strip().lower().replace("−", "-")) or "0"
-        if found := re.fullmatch(r"([+-]?)(\d\d?(?:\.\d+)?)(?::?([0-5]\d))?", text):
-            offset = timedelta(hours=float(found[2]), minutes=int(found[3] or 0)) * (-1 if found[1] == "-" else 1)
-    if not isinstance(offset, timedelta) or abs(offset) > WIDEST_ZONE or offset % ZONE_STEP:
-        raise UsageError(f"{value!r} is not a UTC offset. Write it as +02:00 or -5.")
-    return offset
-
-
-def offset_text(offset: timedelta) -> str:
-    hours, minutes = divmod(round(abs(offset.total_seconds()) / 60), 60)
-    return f"{'-' if offset < timedelta() else '+'}{hours:02}:{minutes:02}"
-
-
-def parse_time(text: str) -> datetime | date:
-    """A date or a time that someone typed. Only the year-first order cannot be misread."""
+def typed_offset(value: timedelta | float | str) -> timedelta:
+    """A UTC offset from an option or a form. A number is hours."""
     try:
-        if found := re.fullmatch(r"(\d{4})\D(\d\d?)\D(\d\d?)(?:[ T]+(\d\d?):(\d\d)(?::(\d\d))?)?", text.strip()):
-            return (datetime if found[4] else date)(*(int(part) for part in found.groups() if part))  # type: ignore[arg-type]
-    except ValueError:
-        pass
-    raise UsageError(f"{text!r} is not a date. Write it year first, as 2024-03-01 or '2024-03-01 14:30'.")
+        return values.parse_offset(values.offset_text(value) if isinstance(value, timedelta) else str(value))
+    except ValueError as error:
+        raise UsageError(f"{value!r} {error}.") from None
+
+
+def typed_time(value: datetime | date | str) -> datetime | date:
+    """A wall-clock time from an option or a form, or a date where it has no time of day."""
+    if isinstance(value, str):
+        try:
+            moment = values.parse_time(value)
+        except ValueError:
+            raise UsageError(
+                f"{value!r} is not a date that can be read in only one way. Write it as 2024-05-31 18:30."
+            ) from None
+        value = moment if values.has_clock(value.strip()) else moment.date()
+    return value.replace(tzinfo=None) if isinstance(value, datetime) else value

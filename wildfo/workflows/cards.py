@@ -15,7 +15,7 @@ from wildfo.media.frames import clip_fingerprint
 from wildfo.media.headers import read_fingerprint, read_header
 from wildfo.records import ImageRecord
 from wildfo.store import documents, imports
-from wildfo.survey.clocks import parse_shift, parse_time, shift_text
+from wildfo.survey.clocks import parse_shift, shift_text, typed_time
 from wildfo.workflows.deployments import Deployments, find_deployment, one_deployment
 from wildfo.workflows.settling import ACTIVITY, camera_times, settle
 
@@ -66,10 +66,10 @@ def correct_clock(
         if times.is_empty() and not undo:
             raise WildfoError(f"No image of {known.name!r} has a time to correct.")
         if first_photo is not None:
-            real = parse_time(first_photo) if isinstance(first_photo, str) else first_photo
+            real = typed_time(first_photo)
             if not isinstance(real, datetime):
                 raise UsageError("Give the first photo's time of day too, as in '2024-03-01 14:30'.")
-            shift = real.replace(tzinfo=None) - times[0]
+            shift = real - times[0]
         amount = (
             parse_shift(shift)
             if isinstance(shift, str)
@@ -94,7 +94,8 @@ class Relocation(Result):
     """Some of the lost files."""
 
     def display(self) -> list[Block]:
-        summary = f"Pointed {counted(self.moved, 'image')} of {self.dataset} at {self.root}; {self.in_place:,} needed no change."
+        summary = f"Pointed {counted(self.moved, 'image')} of {self.dataset} at {self.root}."
+        summary += f" {self.in_place:,} needed no change." if self.in_place else ""
         title = f"{counted(self.lost, 'image')} at neither place, such as"
         return [summary, *([Table(title, ("file",), [(path,) for path in self.examples])] if self.lost else [])]
 
@@ -165,11 +166,13 @@ def _depth(record: ImageRecord) -> int:
     return len(_parts(record.relative_path)) - _is_frame(record) if record.relative_path else 1
 
 
-def _candidates(record: ImageRecord, root: Path, old: list[str] | None) -> list[str]:
-    parts = _parts(_file(record)[0])
-    if old is not None:
-        return [os.sep.join((str(root), *parts[len(old) :]))] if parts[: len(old)] == old else []
-    return [os.sep.join((str(root).rstrip(os.sep), *parts[-depth:])) for depth in range(_depth(record), len(parts) + 1)]
+def _candidates(record: ImageRecord, root: Path, old: list[str] | None) -> Iterator[str]:
+    parts, start = _parts(_file(record)[0]), str(root).rstrip(os.sep)
+    if old is None:
+        depths = range(_depth(record), len(parts) + 1)
+    else:
+        depths = range(len(parts) - len(old), len(parts) - len(old) + (parts[: len(old)] == old))
+    return (os.sep.join((start, *parts[-depth:])) for depth in depths)  # noqa: PTH118 (a Path costs more than the read)
 
 
 def _at(record: ImageRecord, path: str) -> dict[str, object]:

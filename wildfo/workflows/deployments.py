@@ -11,15 +11,18 @@ import fiftyone as fo
 from wildfo import store
 from wildfo.display import Block, Result, Table
 from wildfo.errors import UsageError
+from wildfo.formats.values import offset_text
 from wildfo.labels import name_key
 from wildfo.records import Deployment, Location
 from wildfo.store import documents, imports
-from wildfo.survey.clocks import offset_text, parse_offset, parse_time, shift_text
+from wildfo.survey.clocks import shift_text, typed_offset, typed_time
 from wildfo.workflows.settling import ACTIVITY, settle, write_deployments
 
 When = datetime | date | str
 
 NAMED_IN_ERRORS = 30
+
+_DAY_END = time(23, 59, 59)
 
 
 @dataclass(frozen=True)
@@ -95,7 +98,7 @@ def edit_deployment(
             location,
             _moment(start, time.min) if start else None,
             _moment(end, _DAY_END) if end else None,
-            utc_offset=None if utc_offset is None else parse_offset(utc_offset),
+            utc_offset=None if utc_offset is None else typed_offset(utc_offset),
         )
         edited = _updated(known, stated, overwrite=True)
         edited = edited if outages is None else replace(edited, outages=tuple(sorted(periods)))
@@ -158,9 +161,6 @@ def take_in(dataset: fo.Dataset, stated: Sequence[Deployment], notes: Counter[st
     _store(dataset, changed, applied)
 
 
-_DAY_END = time(23, 59, 59)
-
-
 class _Names:
     """Finds deployments by the names that people use for them."""
 
@@ -210,8 +210,8 @@ def _store(dataset: fo.Dataset, changed: dict[str, Deployment], for_images: Iter
 
 
 def _moment(value: When, time_of_day: time) -> datetime:
-    value = parse_time(value) if isinstance(value, str) else value
-    return value.replace(tzinfo=None) if isinstance(value, datetime) else datetime.combine(value, time_of_day)
+    value = typed_time(value)
+    return value if isinstance(value, datetime) else datetime.combine(value, time_of_day)
 
 
 def _location(latitude: float | None, longitude: float | None) -> Location:

@@ -145,11 +145,10 @@ def import_source(
     options = ReadOptions(
         root, as_run and store.run_name(as_run), dict(columns or {}), day_first, orientation, encoding
     )
-    path, recipe = _fetched(str(source))
-    content = _opened(path, format or (recipe.format if recipe else None), options)
+    content, about = _opened(os.fspath(source), format, options)
     name = dataset.name if isinstance(dataset, fo.Dataset) else dataset or default_name(source)
     result = _import(name, str(source), content, choice, layout=levels, site=site, deployment=deployment)
-    return replace(result, about=tuple(recipe.about())) if recipe else result
+    return replace(result, about=about)
 
 
 def import_records(
@@ -171,19 +170,17 @@ def _absolute(path: str | os.PathLike[str]) -> Path:
     return Path(os.path.normpath(Path(path).expanduser().absolute()))
 
 
-def _fetched(source: str) -> tuple[Path, recipes.Recipe | None]:
+def _opened(source: str, format: str | None, options: ReadOptions) -> tuple[Source, tuple[str, ...]]:
+    """The source's content, and what the summary should say about a public dataset."""
     if source and (path := _absolute(source)).exists():
-        return archives.unpack(path) if archives.is_archive(path) else path, None
+        return _read(archives.unpack(path) if archives.is_archive(path) else path, format, options), ()
     known = recipes.recipes()
     if not (recipe := known.get(source.lower())):
         raise UsageError(f"{source!r} is not a file, a folder or a recipe. Recipes: {', '.join(known)}.")
-    unpacked = recipes.fetch(source.lower(), recipe)
-    if not (annotations := next(unpacked.glob(recipe.annotations), None)):
-        raise WildfoError(f"The download has no {recipe.annotations}. Import what is in {unpacked} by its path.")
-    return annotations, recipe
+    return recipes.read(source.lower(), recipe, options), recipe.about()
 
 
-def _opened(path: Path, format: str | None, options: ReadOptions) -> Source:
+def _read(path: Path, format: str | None, options: ReadOptions) -> Source:
     progress.report("Opening the source")
     if (format := format or registry.recognise(path) or FOLDER) != FOLDER:
         return registry.read(path, format, options)

@@ -1,7 +1,7 @@
 """From a source's records to ones that are ready to store: headers read, and clips turned into frames."""
 
 import os
-from bisect import bisect_left, bisect_right
+from bisect import bisect_left
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
@@ -72,7 +72,7 @@ class Intake:
         for path, relative, folder in known_clips:
             self._by_fingerprint[frames.clip_fingerprint(folder)][path] = folder
             self._by_name[matching.tail(path).part(0)][path] = matching.tail(path, relative)
-        self._stills = lru_cache(1)(_numbered_stills)
+        self._stills = lru_cache(1)(_stills_in)
 
     def ready(self, records: Iterable[ImageRecord]) -> Iterator[ImageRecord]:
         for clip, group in groupby(records, lambda record: is_video(record.filepath) and record.filepath):
@@ -117,7 +117,10 @@ class Intake:
             pairs = [(whole, time) for time in done.times]
         self.contents.frames += len(pairs)
         self.contents.frames_read += done.frames_read
-        start = self._start(Path(path), done.stated_start)
+        start = self._stills(Path(path).parent).start_of(Path(path), done.stated_start)
+        self._source.notes["clips without a time that fits their camera's clock"] += not (
+            start or records[0].captured_at
+        )
         return [self._frame(record, path, folder, time, start) for record, time in pairs]
 
     def _found(self, record: ImageRecord) -> str:
@@ -142,12 +145,6 @@ class Intake:
         )
         species = record.species and [replace(label, level="sequence") for label in record.species]
         return replace(record, boxes=None if record.boxes else record.boxes, species=species, runs=runs)
-
-    def _start(self, path: Path, stated: datetime | None) -> datetime | None:
-        stills, number = self._stills(path.parent), clips.file_number(path)
-        if number is None or not (at := bisect_right(stills, number, key=lambda still: still[0])):
-            return stated
-        return clips.start_time(path, stated, stills[at - 1][1], follows=number - stills[at - 1][0] <= 1)
 
     def _frame(self, record: ImageRecord, clip: str, folder: Path, time: float, start: datetime | None) -> ImageRecord:
         name = frames.frame_name(time)
@@ -175,6 +172,7 @@ def _without_pixels(record: ImageRecord, fingerprint: str | None, error: str) ->
     return record
 
 
-def _numbered_stills(folder: Path) -> list[tuple[int, Path]]:
-    stills = (path for path in folder.iterdir() if path.suffix.lower() in IMAGE_SUFFIXES and not is_litter(path.name))
-    return sorted((number, path) for path in stills if (number := clips.file_number(path)) is not None)
+def _stills_in(folder: Path) -> clips.Stills:
+    return clips.Stills(
+        path for path in folder.iterdir() if path.suffix.lower() in IMAGE_SUFFIXES and not is_litter(path.name)
+    )

@@ -48,7 +48,7 @@ def write_deployments(dataset: fo.Dataset, wanted: dict[str, Deployment]) -> Non
     """Make these the dataset's deployment records."""
     if len(wanted) > MAX_DEPLOYMENTS:
         raise WildfoError(
-            f"A dataset holds at most {MAX_DEPLOYMENTS:,} deployments, and {dataset.name!r} would have {len(wanted):,}. "
+            f"A dataset holds at most {MAX_DEPLOYMENTS:,} deployments, and this one would have {len(wanted):,}. "
             "If these folders are not cameras, import again with --layout. Otherwise use several datasets."
         )
     stored = store.DEPLOYMENTS.read(dataset)
