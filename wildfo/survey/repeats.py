@@ -1,0 +1,101 @@
+"""Repeat detections: the rock or branch that fires at one spot of a camera, sequence after sequence."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.spatial import KDTree
+
+from wildfo.boxes import Array, iou
+from wildfo.records import XYWH
+
+# The values of MegaDetector's batch notebook. It counts boxes where this counts sequences, which is stricter.
+MIN_IOU = 0.85
+MIN_SEQUENCES = 15
+MIN_CONFIDENCE = 0.1
+MAX_AREA = 0.2
+"""Share of the frame. A larger box is an animal close to the lens far more often than a rock."""
+
+_CELLS_PER_TOLERANCE = 4
+
+
+@dataclass(frozen=True)
+class Spot:
+    """Where a group of repeats lies. Its boxes are those of `kind` at this deployment that overlap `xywh` enough."""
+
+    run: str
+    deployment: str
+    kind: str
+    """Animal, person or vehicle. A detector may give one rock several species."""
+    xywh: XYWH
+    min_iou: float
+    confirmed: bool = False
+
+
+class Frame:
+    """The boxes of one camera, indexed by where they are."""
+
+    def __init__(self, xywh: Array) -> None:
+        self.xywh = xywh
+        self._tree = KDTree(_corners(xywh), balanced_tree=False, compact_nodes=False)
+
+    def at(self, xywh: Array, min_iou: float) -> Array:
+        """Indices, rising, of the boxes that overlap a box enough."""
+        near = np.array(
+            self._tree.query_ball_point(_corners(xywh), _reach(xywh, min_iou), p=1, return_sorted=True), int
+        )
+        return near[iou(self.xywh[near], xywh) >= min_iou]
+
+
+def _corners(xywh: Array) -> Array:
+    return np.concatenate([xywh[..., :2], xywh[..., :2] + xywh[..., 2:]], axis=-1)
+
+
+def _reach(xywh: Array, min_iou: float) -> Array:
+    """No box with this IoU has edges that lie farther off than this in sum."""
+    return xywh[..., 2:].max(axis=-1) * (1 - min_iou) / min_iou + 1e-9
+
+
+def find_spots(
+    xywh: Array, sequence: Array, min_iou: float, min_sequences: int, settled: Sequence[tuple[XYWH, float]] = ()
+) -> Iterator[XYWH]:
+    """The places where one camera's boxes recur in enough sequences, apart from the `settled` (box, IoU) ones."""
+    if len(xywh) < min_sequences:
+        return
+    frame = Frame(xywh)
+    taken, tried = np.zeros((2, len(xywh)), bool)
+    for box, overlap in settled:
+        taken[frame.at(np.array(box), overlap)] = True
+    for seed in _seeds(xywh, sequence, min_iou, min_sequences).tolist():
+        if taken[seed] or tried[seed]:
+            continue
+        around = frame.at(xywh[seed], min_iou)
+        around = around[~taken[around]]
+        tried[around[iou(xywh[around], xywh[seed]) >= (1 + min_iou) / 2]] = True
+        # The middle of the pile holds more of it than a box at its rim does, and moves less as images are added.
+        for centre in (np.median(xywh[around], axis=0), xywh[seed]):
+            members = frame.at(centre, min_iou)
+            members = members[~taken[members]]
+            if len(np.unique(sequence[members])) >= min_sequences:
+                taken[members] = True
+                yield tuple(centre.tolist())
+                break
+
+
+def _seeds(xywh: Array, sequence: Array, min_iou: float, min_sequences: int) -> Array:
+    """The boxes that have enough close neighbours to start a group, the most crowded first."""
+    corners, reach = _corners(xywh), _reach(xywh, min_iou)
+    # Near-identical boxes count once per sequence, and only until there are enough: a search for neighbours among
+    # thousands of equal points would take quadratic time.
+    scale = np.floor(np.log2(reach / _CELLS_PER_TOLERANCE))[:, None]
+    cells = np.hstack([scale, np.floor(corners / 2**scale)]).astype(np.int64)
+    order = np.lexsort((sequence, *cells.T))
+    new_cell = np.r_[True, (np.diff(cells[order], axis=0) != 0).any(axis=1)]
+    distinct = new_cell | np.r_[True, np.diff(sequence[order]) != 0]
+    order, new_cell = order[distinct], new_cell[distinct]
+    position = np.arange(len(order))
+    kept = order[position - np.maximum.accumulate(np.where(new_cell, position, 0)) < min_sequences]
+    seeds = order[new_cell]
+    distance, _ = KDTree(corners[kept]).query(corners[seeds], [min_sequences], p=1, distance_upper_bound=reach.max())
+    crowding = distance[:, 0] / reach[seeds]
+    return seeds[np.argsort(crowding, kind="stable")[: np.count_nonzero(crowding <= 1)]]
