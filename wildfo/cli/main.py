@@ -2,6 +2,7 @@
 
 import typer
 
+from wildfo.cli import app as serving
 from wildfo.cli import curation, evaluation, importing, loop, models, predict, survey
 
 app = typer.Typer(
@@ -11,7 +12,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
 )
-for area in (loop, importing, predict, evaluation, curation, models, survey):
+for area in (loop, serving, importing, predict, evaluation, curation, models, survey):
     app.add_typer(area.commands)
 
 
