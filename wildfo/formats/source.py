@@ -1,5 +1,6 @@
 """What every reader takes and gives."""
 
+import codecs
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
@@ -35,6 +36,10 @@ class ReadOptions:
     def __post_init__(self) -> None:
         if self.orientation not in (None, *ORIENTATIONS):
             raise UsageError(f"The orientation is {DISPLAYED} or {STORED}, not {self.orientation!r}.")
+        try:
+            codecs.lookup(self.encoding)
+        except LookupError:
+            raise UsageError(f"{self.encoding!r} is not an encoding. Usual ones: utf-8, cp1252, utf-16.") from None
         if self.media_root is not None and not Path(self.media_root).is_dir():
             raise UsageError(f"The media root {self.media_root} is not a folder.")
 
@@ -61,6 +66,11 @@ class Source:
     notes: Counter[str] = field(default_factory=Counter)
     """What came in, but not as it stood: 'boxes cut to the image's edge'."""
     orientation: str | None = None
+    _examples: dict[str, str] = field(default_factory=dict)
+
+    def leave_out(self, what: str, example: str) -> None:
+        """Count something as left out, under a phrase that names the first of its kind."""
+        self.left_out[f"{what}, such as {self._examples.setdefault(what, example[:200])}"] += 1
 
     def upright(self, record: ImageRecord, orientation: int, width: int, height: int) -> None:
         """Move a record's boxes into the displayed frame, given its file's EXIF orientation and displayed size.

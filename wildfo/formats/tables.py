@@ -22,6 +22,7 @@ Roles = Mapping[str, Sequence[str]]
 """For each thing that a reader wants from a table, the headers that it may have, best first."""
 
 SUFFIXES = (".csv", ".tsv", ".tab", ".txt")
+WORKBOOKS = (".xlsx", ".xls", ".ods", ".numbers")
 SEPARATORS = ",;\t|"
 MAX_TITLE_LINES = 50
 MAX_LINE_CHARACTERS = 1_000_000
@@ -151,7 +152,7 @@ def read_table(
 ) -> Sheet:
     """Find a table's separator and header. Letter case, spaces, punctuation and a unit in brackets do not matter."""
     path, options = Path(path), options or ReadOptions()
-    if path.suffix.lower() in (".xlsx", ".xls", ".ods", ".numbers"):
+    if path.suffix.lower() in WORKBOOKS:
         raise WildfoError(f"{path} is a workbook. Save its sheet as 'CSV UTF-8', and use that file.")
     chosen = {role: (header,) if header else () for role, header in options.columns.items() if role in roles}
     taken = {header_key(header) for headers in chosen.values() for header in headers}
@@ -211,7 +212,7 @@ def _lines(path: Path, options: ReadOptions) -> Iterator[Iterator[str]]:
             yield map(checked, iter(partial(file.readline, MAX_LINE_CHARACTERS), ""))
     except UnicodeError:
         raise WildfoError(
-            f"{path} is not {options.encoding.removesuffix('-sig')} text. Save it as 'CSV UTF-8', or name its encoding: "
+            f"{path} is not {options.encoding.removesuffix('-sig')} text. Save it as 'CSV UTF-8', or pass "
             "--encoding cp1252 for Excel's plain CSV in western Europe and the Americas, utf-16 for 'Unicode Text'."
         ) from None
 

@@ -1,6 +1,13 @@
 """What every writer takes."""
 
-from dataclasses import dataclass
+import os
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import NamedTuple
+
+from wildfo.records import Deployment, ImageRecord, Location, RunInfo
 
 
 @dataclass(frozen=True)
@@ -27,3 +34,50 @@ class PublishOptions:
     """Camtrap DP: simpleRandom, systematicRandom, clusteredRandom, experimental, targeted or opportunistic."""
     license: str | None = None
     """Camtrap DP: of the data and the media, such as `CC-BY-4.0`."""
+
+
+class Item(NamedTuple):
+    """One image of an export. Its runs are those to write, with only the boxes to write."""
+
+    record: ImageRecord
+    path: str
+    """What the export calls it: the copy's place in the export, or without copies, its place below `media_root`."""
+    copied: bool
+    public: bool
+    """It is known to show no person, or its people are blurred."""
+
+
+@dataclass
+class Export:
+    """What a writer writes, and what it has to say about it."""
+
+    title: str
+    items: Iterable[Item]
+    options: PublishOptions
+    runs: list[RunInfo]
+    deployments: dict[str, Deployment]
+    """Those of the images, with the photos' dates and place where none were stated."""
+    media_root: Path | None
+    """None when the export holds its own images."""
+    written: Counter[str] = field(default_factory=Counter)
+    left_out: Counter[str] = field(default_factory=Counter)
+    remarks: list[str] = field(default_factory=list)
+
+    def place(self, record: ImageRecord) -> Location | None:
+        """Where an image was taken, as exactly as may be told."""
+        deployment = self.deployments.get(record.deployment or "")
+        return self.rounded((deployment and deployment.location) or record.location)
+
+    def rounded(self, location: Location | None) -> Location | None:
+        step = self.options.precision
+        if location is None or (step is None and self.options.strip_gps):
+            return None
+        if not step:
+            return location
+        latitude, longitude = (round(round(degrees / step) * step, 10) for degrees in location)
+        return Location(max(min(latitude, 90), -90), max(min(longitude, 180), -180))
+
+
+def below(root: Path | None, path: str) -> str:
+    """A path from a folder above it, with forward slashes. Without such a folder it stays absolute."""
+    return path.removeprefix(f"{root}".rstrip(os.sep) + os.sep).replace(os.sep, "/")

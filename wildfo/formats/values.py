@@ -6,6 +6,7 @@ from datetime import datetime, time, timedelta, timezone
 from math import isfinite
 
 MAX_OFFSET = timedelta(hours=14)
+MAX_VALUE_CHARACTERS = 60
 
 _MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
 _CLOCK = re.compile(
@@ -23,7 +24,10 @@ _OFFSET = re.compile(r"(?:utc|gmt)?\s*([+-]?)\s*(\d\d?)(?::?(\d\d)(?::00)?|([.,]
 _DEGREES = re.compile(
     r"([NSEW+-]?)\s*([\d.,]+)\s*[°º ]?\s*(?:([\d.,]+)\s*['′’ ]?\s*(?:([\d.,]+)\s*(?:\"|″|”|'')?)?)?\s*([NSEW]?)", re.I
 )
-MAX_VALUE_CHARACTERS = 60
+
+
+class AmbiguousDate(ValueError):
+    """A date that has two readings."""
 
 
 def parse_time(text: str, day_first: bool | None = None) -> datetime:
@@ -39,7 +43,7 @@ def parse_time(text: str, day_first: bool | None = None) -> datetime:
     elif match := _YEAR_LAST.match(text):
         day, month, year = int(match[1]), int(match[2]), _year(match[3] or match[4])
         if day_first is None and day != month and max(day, month) <= 12:
-            raise ValueError("could have the day or the month first. Say which with --day-first or --month-first")
+            raise AmbiguousDate("could have the day or the month first. Say which with --day-first or --month-first")
         if day_first is False or (day_first is None and month > 12):
             day, month = month, day
     elif (match := _DAY_MONTH.match(text) or _MONTH_DAY.match(text)) and match["month"][:3].lower() in _MONTHS:
