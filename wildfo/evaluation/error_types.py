@@ -34,7 +34,7 @@ class Verdicts:
     found: Array
     """Per predicted box: its Kind, never MISS."""
     target: Array
-    """Per predicted box: the true box that it matches, repeats, or would match if its one fault were mended; or NONE."""
+    """Per predicted box: the true box that it matches, repeats, or would match without its one fault; or NONE."""
     truth: Array
     """Per true box: CORRECT, MISS, or the WRONG_SPECIES or LOOSE_BOX of a prediction that already counts as one."""
 
