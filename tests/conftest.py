@@ -97,3 +97,26 @@ def cli():
         return json.loads(result.stdout) if "--json" in arguments and not status else result.output
 
     return run
+
+
+@pytest.fixture(scope="session")
+def survey(tmp_path_factory):
+    """The demo's synthetic survey. Tests only read its files."""
+    from wildfo.demo.survey import write_survey
+
+    return write_survey(tmp_path_factory.mktemp("synthetic") / "survey")
+
+
+@pytest.fixture
+def mirror(tmp_path_factory, monkeypatch):
+    """A folder that a loopback server offers as WILDFO_MIRROR."""
+    import threading
+    from functools import partial
+    from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+
+    folder = tmp_path_factory.mktemp("mirror")
+    with ThreadingHTTPServer(("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=folder)) as server:
+        threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
+        monkeypatch.setenv("WILDFO_MIRROR", f"http://127.0.0.1:{server.server_port}")
+        yield folder
+        server.shutdown()

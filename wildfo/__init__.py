@@ -25,12 +25,17 @@ if TYPE_CHECKING:
     from wildfo.workflows.cards import correct_clock as correct_clock
     from wildfo.workflows.cards import relocate as relocate
     from wildfo.workflows.compare import compare as compare
+    from wildfo.workflows.demo import run_demo as run_demo
     from wildfo.workflows.deploy import deploy as deploy
     from wildfo.workflows.deployments import edit_deployment as edit_deployment
     from wildfo.workflows.deployments import list_deployments as list_deployments
     from wildfo.workflows.diagnose import diagnose as diagnose
     from wildfo.workflows.doctor import doctor as doctor
     from wildfo.workflows.evaluate import evaluate as evaluate
+    from wildfo.workflows.evaluations import images_behind as images_behind
+    from wildfo.workflows.evaluations import list_evaluations as list_evaluations
+    from wildfo.workflows.evaluations import open_evaluations as open_evaluations
+    from wildfo.workflows.evaluations import refresh_evaluation as refresh_evaluation
     from wildfo.workflows.explain import explain as explain
     from wildfo.workflows.export import export as export
     from wildfo.workflows.importing import import_source as import_source
@@ -79,22 +84,27 @@ _VERBS = {
     "export": "export",
     "find_repeats": "repeats",
     "ignore_zones": "zones",
+    "images_behind": "evaluations",
     "import_source": "importing",
     "info": "info",
     "launch_app": "launch",
     "list_deployments": "deployments",
+    "list_evaluations": "evaluations",
     "list_models": "variants",
     "list_rounds": "rounds",
     "list_runs": "runs",
     "mine": "mine",
+    "open_evaluations": "evaluations",
     "predict": "predict",
     "propose": "propose",
     "prune": "prune",
+    "refresh_evaluation": "evaluations",
     "relocate": "cards",
     "rename_run": "runs",
     "report": "report",
     "restore_repeats": "repeats",
     "run": "loop",
+    "run_demo": "demo",
     "smooth": "smooth",
     "split": "split",
     "suppress_repeats": "repeats",

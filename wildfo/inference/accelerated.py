@@ -16,7 +16,7 @@ from torch import nn
 from torchvision.io import ImageReadMode, decode_jpeg
 
 from wildfo.inference.detector import Description, Found, Window, finish, letterbox
-from wildfo.media.decode import Pixels, reduction
+from wildfo.media.decode import PILLOW_ERRORS, Pixels, reduction
 from wildfo.records import CONFIDENCE_FLOOR
 
 T = TypeVar("T")
@@ -109,7 +109,7 @@ class DeviceDecoder:
             with self._devices.borrow() as device:
                 whole = decode_jpeg(encoded, ImageReadMode.RGB, device) if plain else []
                 decoded = {index: _reduced(image, long_side) for index, image in zip(plain, whole, strict=True)}
-        except (RuntimeError, OSError):  # One damaged file fails a whole batch. The CPU will tell which.
+        except (RuntimeError, *PILLOW_ERRORS):  # One damaged file fails a whole batch. The CPU will tell which.
             decoded = {}
         return [decoded.get(index) for index in range(len(files))]
 

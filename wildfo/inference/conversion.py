@@ -11,19 +11,18 @@ from ultralytics.nn.modules import Detect
 
 from wildfo.inference.detector import Description
 from wildfo.models.checkpoints import load_network, trained_on
+from wildfo.models.network import count_parameters, fused, layer_maps
 
 
 def load_fused(path: Path) -> tuple[nn.Module, Description]:
     """A checkpoint's network as Ultralytics' predict runs it: fused, and with its NMS head if it still has one."""
-    network = load_network(path)
+    network = fused(load_network(path)).requires_grad_(False)
     head = network.model[-1]
-    if is_yolo := isinstance(head, Detect):
-        head.end2end = head.cv2 is None
-    network = network.fuse(verbose=False).requires_grad_(False)
+    is_yolo = isinstance(head, Detect)
     return network, Description(
         classes=tuple(network.names[index] for index in range(len(network.names))),
         input_size=int(network.args["imgsz"]),
-        parameters=sum(parameter.numel() for parameter in network.parameters()),
+        parameters=count_parameters(network),
         strides=tuple(int(stride) for stride in head.stride) if is_yolo else (),
         needs_nms=is_yolo and not head.end2end,
         trained_on=trained_on(network),
@@ -44,24 +43,22 @@ def convert(network: nn.Module, trunk_file: Path, boxes_file: Path) -> None:
     stride = int(head.stride.max())
     example = torch.zeros(1, 3 * stride, 4 * stride, 3, dtype=torch.uint8)
     with warnings.catch_warnings(action="ignore"):
-        trunk = _Trunk(network.model, branches["cls_head"]).eval()
+        trunk = _Trunk(network, branches["cls_head"]).eval()
         ov.save_model(ov.convert_model(trunk, example_input=example, input=[[1, -1, -1, 3]]), trunk_file, False)
 
 
 class _Trunk(nn.Module):
     """From 8-bit BGR pixels to each level's class logits, then each level's features, all with channels last."""
 
-    def __init__(self, layers: nn.Sequential, classifiers: nn.ModuleList) -> None:
+    def __init__(self, network: nn.Module, classifiers: nn.ModuleList) -> None:
         super().__init__()
-        self.layers, self.sources, self.classifiers = layers[:-1], layers[-1].f, classifiers
+        self.network, self.sources, self.classifiers = network, network.model[-1].f, classifiers
         # The first convolution absorbs the swap to RGB and the scaling to 0..1.
-        first = layers[0].conv
+        first = network.model[0].conv
         first.weight.data = first.weight.data.flip(1) / 255
 
     def forward(self, pixels: Tensor) -> tuple[Tensor, ...]:
-        outputs = [self.layers[0](pixels.float().permute(0, 3, 1, 2))]
-        for layer in self.layers[1:]:
-            outputs.append(layer(outputs[layer.f] if isinstance(layer.f, int) else [outputs[i] for i in layer.f]))
+        outputs = layer_maps(self.network, pixels.float().permute(0, 3, 1, 2))
         features = [outputs[source] for source in self.sources]
         logits = [classifier(x) for classifier, x in zip(self.classifiers, features, strict=True)]
         return tuple(x.permute(0, 2, 3, 1) for x in (*logits, *features))

@@ -117,7 +117,7 @@ class Pipeline:
                 outcome.error, outcome.damaged = str(error), error.damaged
         ready: dict[int, Pixels | None] = {}
         if self.device_decoder:
-            # The decoders round differently, so the file decides which gets it: a resumed run then gives the same boxes.
+            # The decoders round differently, so each file's size picks one: a resumed run gives the same boxes.
             half = [index for index, data in files.items() if len(data) // 512 % 2]
             ready = dict(zip(half, self.device_decoder([files[index] for index in half], long_side), strict=True))
         for index, data in files.items():

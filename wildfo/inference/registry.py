@@ -119,7 +119,7 @@ def resolve(model: str | Path) -> Weights:
     if name in DEMO_MODELS:
         path = Path(__file__).parents[1] / "demo" / DEMO_MODELS[name]
         return Weights(name, path.stem, path)
-    path = Path(text).expanduser().absolute()
+    path = Path(os.path.normpath(Path(text).expanduser().absolute()))
     if not path.is_file():
         known = ", ".join([*entries, *DEMO_MODELS])
         raise UsageError(f"{text!r} is not a checkpoint file, `hf:owner/name` or a known model ({known}).")

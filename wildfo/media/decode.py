@@ -21,6 +21,9 @@ NIGHT_CHROMA = 4.0
 NIGHT_BRIGHTNESS = 35.0
 """A colour frame is dark below this mean, out of 255."""
 
+PILLOW_ERRORS = (OSError, ValueError, Image.DecompressionBombError, ImportError)
+"""What `Image.open` raises on a bad file. Ultralytics patches it to then import a HEIF reader, which may be absent."""
+
 _FLAGS = {
     1: cv2.IMREAD_COLOR,
     2: cv2.IMREAD_REDUCED_COLOR_2,
@@ -82,7 +85,7 @@ def stored_size(data: bytes) -> tuple[int, int]:
         raise MediaError("empty file")
     try:
         width, height = _jpeg_size(data) if data.startswith(b"\xff\xd8") else Image.open(io.BytesIO(data)).size
-    except (OSError, ValueError, Image.DecompressionBombError):
+    except PILLOW_ERRORS:
         raise MediaError("unreadable: not an image") from None
     if width * height > MAX_PIXELS:
         raise MediaError(f"too large: over {MAX_PIXELS // 1_000_000} megapixels")

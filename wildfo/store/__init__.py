@@ -5,7 +5,7 @@ from wildfo.store.datasets import dataset_names, declare, detection_fields, excl
 from wildfo.store.documents import error_field
 from wildfo.store.mongod import connect
 from wildfo.store.reading import read, records, scan
-from wildfo.store.runs import PROPOSALS, find_runs, register_run, run_name, stored_runs
+from wildfo.store.runs import PROPOSALS, changing_run, find_runs, register_run, run_name, stored_runs
 from wildfo.store.selection import Selection, Target, select
 from wildfo.store.writing import add_tag, insert, remove_tag, update, update_all
 
@@ -17,6 +17,7 @@ __all__ = [
     "Selection",
     "Target",
     "add_tag",
+    "changing_run",
     "connect",
     "dataset_names",
     "declare",

@@ -4,13 +4,14 @@ import keyword
 import re
 import unicodedata
 from collections.abc import Iterable, Sequence
+from contextlib import AbstractContextManager
 
 import fiftyone as fo
 
 from wildfo.errors import UsageError, WildfoError
 from wildfo.records import TRUTH, RunInfo
 from wildfo.store.catalog import RUNS
-from wildfo.store.datasets import declare, detection_fields, standard_fields
+from wildfo.store.datasets import declare, detection_fields, exclusive, standard_fields
 from wildfo.store.documents import error_field
 
 PROPOSALS = "proposals"
@@ -22,7 +23,7 @@ _RESERVED = {
     *standard_fields(),
     *dir(fo.Sample),
     *("id", "filepath", "tags", "metadata", "created_at", "last_modified_at", "frames", "split", "origin"),
-    *("width", "height", "latitude", "longitude", "hard_score", "hard_reasons", PROPOSALS),
+    *("width", "height", "latitude", "longitude", "hard_score", "hard_reasons", "clock_shift", PROPOSALS),
 }
 
 
@@ -53,6 +54,11 @@ def register_run(dataset: fo.Dataset, run: RunInfo) -> None:
             error_field(run.name): fo.StringField(),
         },
     )
+
+
+def changing_run(dataset: fo.Dataset, name: str) -> AbstractContextManager[None]:
+    """Keep other jobs from changing a run's boxes meanwhile."""
+    return exclusive(dataset.name, f"changing the run {name}")
 
 
 def check_unused(dataset: fo.Dataset, name: str) -> None:

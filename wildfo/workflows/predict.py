@@ -19,7 +19,8 @@ from wildfo.inference.cluster import on_cluster
 from wildfo.inference.detector import Found
 from wildfo.inference.pipeline import Job, Outcome, open_pipeline
 from wildfo.records import DEFAULT_THRESHOLD, Box, Prediction, RunInfo
-from wildfo.store import predictions, training_sets
+from wildfo.store import appearance, predictions, training_sets
+from wildfo.workflows.zones import ignore_zones
 
 Models = str | Path | Sequence[str | Path] | Mapping[str, str | Path] | None
 
@@ -50,7 +51,7 @@ class Predicted(Result):
     notes: tuple[str, ...] = ()
 
     def display(self) -> list[Block]:
-        columns = ("Run", "Processed", "With detections", "Failed", "Done before", "Threshold", "Back end", "Input")
+        columns = ("run", "processed", "with detections", "failed", "done before", "threshold", "back end", "input")
         rows = [
             (
                 *(name, run.processed, run.with_detections, run.failed, run.done_before, f"{run.info.threshold:g}"),
@@ -63,7 +64,7 @@ class Predicted(Result):
             blocks.append(f"{counted(images, 'image')} in {self.seconds:.1f} s, {images / self.seconds:.1f} a second.")
         if self.failures:
             title = "Failed images. They never count as blank, and the next predict tries them again"
-            blocks.append(Table(title, ("Reason", "Images"), list(self.failures.items())))
+            blocks.append(Table(title, ("reason", "images"), list(self.failures.items())))
         return [*blocks, *self.notes]
 
 
@@ -99,10 +100,10 @@ def predict(
     dataset, total = selection.dataset, selection.count()
     if not total:
         raise WildfoError("There are no images to predict on.")
-    weights = _resolve(models)
+    weights = resolve_models(models)
     with ExitStack() as stack:
         for name in weights:
-            stack.enter_context(store.exclusive(dataset.name, f"changing the run {name}"))
+            stack.enter_context(store.changing_run(dataset, name))
         stored = store.RUNS.read(dataset)
         stored = {name: stored[name] for name in weights if name in stored and dataset.has_sample_field(name)}
         setups, tallies, notes = {}, {}, []
@@ -140,6 +141,9 @@ def predict(
                 notes.append(f"{counted(copied, 'unchanged frame')} took the boxes of the frame before.")
         seconds = time.perf_counter() - start
         _record_timing(dataset, tallies, seconds)
+    if any(deployment.ignore_zones for deployment in store.DEPLOYMENTS.read(dataset).values()):
+        ignore_zones(selection, run=list(setups))
+    appearance.tidy(dataset)
 
     if all(not tally.processed and not tally.done_before for tally in tallies.values()):
         reasons = "; ".join(f"{reason} ({count:,})" for reason, count in failures.most_common(3))
@@ -147,7 +151,8 @@ def predict(
     return Predicted(dataset.name, tallies, seconds, dict(failures), tuple(notes))
 
 
-def _resolve(models: Models) -> dict[str, registry.Weights]:
+def resolve_models(models: Models) -> dict[str, registry.Weights]:
+    """The weights by run name."""
     named: list[tuple[str | None, str | Path]]
     if isinstance(models, Mapping) and models:
         named = list(models.items())

@@ -1,0 +1,47 @@
+"""Predict on a two-node Ray cluster on loopback."""
+
+import os
+from dataclasses import replace
+
+import psutil
+import pytest
+
+import wildfo
+from wildfo import progress, store
+
+
+@pytest.fixture
+def cluster(monkeypatch, tmp_path):
+    # Without this file in its home, Ray's head asks the cloud metadata addresses where it runs, even with statistics off.
+    (tmp_path / "ray_bootstrap_config.yaml").write_text("provider: {type: local}\n")
+    monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.setenv("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")  # Makes every node listen on 127.0.0.1.
+    from ray.cluster_utils import Cluster
+
+    node = {"num_cpus": 1, "object_store_memory": 100_000_000, "node_ip_address": "127.0.0.1"}
+    cluster = Cluster(initialize_head=True, head_node_args={**node, "include_dashboard": False})
+    cluster.add_node(**node)
+    yield cluster
+    cluster.shutdown()
+
+
+def test_a_cluster_gives_the_local_result_even_when_a_worker_dies(dataset_name, survey, cluster):
+    dataset = store.open_dataset(dataset_name, create=True)
+    store.insert(dataset, [replace(record) for record in survey.records * 2])
+    killed = []
+
+    def kill_a_worker(stage, done, total):
+        if stage == "Predicting" and done and not killed:
+            children = psutil.Process(os.getpid()).children(recursive=True)
+            killed.append(next(child for child in children if "MapWorker" in " ".join(child.cmdline())))
+            killed[0].kill()
+
+    with progress.listening(kill_a_worker):
+        assert wildfo.predict(dataset, {"there": "demo-aps"}, ray=cluster.address).runs["there"].processed == len(
+            dataset
+        )
+    wildfo.predict(dataset, {"here": "demo-aps"})
+    assert killed
+    assert all(
+        each.runs["here"] == each.runs["there"] for each in store.records(store.select(dataset), ["here", "there"])
+    )
