@@ -94,7 +94,7 @@ def _real_layer(name: str, arguments: list[Any], layers: Any, i: int) -> nn.Modu
 
 
 def fused(network: DetectionModel) -> DetectionModel:
-    """A copy for inference, with BatchNorm folded into the convolutions, and the head that Ultralytics' predict uses."""
+    """A copy for inference, with BatchNorm folded in and the head that Ultralytics' predict uses."""
     network = deepcopy(network).eval()
     network.end2end = network.model[-1].cv2 is None
     return network.fuse(verbose=False)

@@ -8,16 +8,19 @@ import yaml
 
 from wildfo.curation.yolo_export import DATA_YAML, MANIFEST
 from wildfo.formats.tables import read_table
+from wildfo.formats.yolo import config_in
 from wildfo.models.staging import FINGERPRINTS
 
 
 def record(source: Path, staged: Path, earlier: Mapping[str, Any] | None) -> dict[str, Any]:
     """From a data.yaml or its folder, its staged copy, and the record of the starting weights."""
-    config = source / DATA_YAML if source.is_dir() else source
-    about = (yaml.safe_load(config.read_bytes()) if config.is_file() else {}).get("wildfo") or {}
+    config = (source.is_dir() and config_in(source)) or source
+    manifest = config.with_name(MANIFEST)
+    is_export = config.name == DATA_YAML and manifest.is_file()
+    about = (is_export and yaml.safe_load(config.read_bytes()).get("wildfo")) or {}
     fingerprints = set((staged / FINGERPRINTS).read_text(encoding="utf-8").split())
     sites: set[str] = set()
-    if about and (manifest := config.with_name(MANIFEST)).is_file():
+    if about:
         # A copy that was blurred or stripped of GPS has another fingerprint than the dataset's image.
         for row in read_table(manifest, dict.fromkeys(("split", "fingerprint", "site"), ())).rows():
             if row["split"] == "train":
@@ -30,5 +33,5 @@ def record(source: Path, staged: Path, earlier: Mapping[str, Any] | None) -> dic
         "path": str(source),
         **{key: about.get(key) for key in ("dataset", "round", "export_id")},
         "sites": sorted(sites - {""}),
-        "fingerprints": " ".join(sorted(fingerprints)),
+        "fingerprints": " ".join(sorted(fingerprints - {""})),
     }

@@ -52,8 +52,9 @@ class Staged:
 
 def stage(source: Source, folder: Path, imgsz: int, left_out_before: Mapping[str, int]) -> None:
     """Write a YOLO folder with its `data.yaml`, a summary, and the fingerprints of the training images' originals."""
-    classes = source.classes
-    index = {name: i for i, name in enumerate(classes)}
+    if not source.classes:
+        raise WildfoError("Training needs named classes and true boxes. List the classes under `names` in data.yaml.")
+    index = {name: i for i, name in enumerate(source.classes)}
     kept: dict[str, list[tuple[int, str]]] = {split: [] for split in SPLITS}
     left_out: Counter[str] = Counter(left_out_before)
     with_boxes = set()
@@ -89,7 +90,7 @@ def stage(source: Source, folder: Path, imgsz: int, left_out_before: Mapping[str
         _check(staged, with_boxes)
         for split in set(SPLITS) - set(staged.images):
             shutil.rmtree(aside / "images" / split)
-        data = {**{split: f"images/{split}" for split in staged.images}, "names": dict(enumerate(classes))}
+        data = {**{split: f"images/{split}" for split in staged.images}, "names": dict(enumerate(source.classes))}
         (aside / "data.yaml").write_text(yaml.safe_dump(data), encoding="utf-8")
         (aside / SUMMARY).write_text(json.dumps(asdict(staged)), encoding="utf-8")
         (aside / FINGERPRINTS).write_text("\n".join(mark for _, mark in kept["train"]), encoding="utf-8")
@@ -102,7 +103,7 @@ def staged_in(folder: Path) -> Staged:
 def _copy(record: ImageRecord, index: dict[str, int], image_path: Path, label_path: Path, imgsz: int) -> str:
     """Write one image and its labels, and return the original's fingerprint."""
     if record.boxes is None:
-        raise MediaError("no label file; an empty one marks a blank")
+        raise MediaError("no usable label file; an empty one marks a blank")
     data = read_bytes(record.filepath)
     pixels = decode(data, imgsz)
     if (scale := imgsz / max(pixels.shape)) < 1:
