@@ -1,7 +1,9 @@
 """Spending a budget of images so that each pick teaches something new."""
 
-from collections.abc import Callable
+from collections import Counter
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from itertools import islice
 
 import numpy as np
 import polars as pl
@@ -62,15 +64,11 @@ def _pick(pool: pl.DataFrame, count: int, alike: Grouping) -> tuple[pl.DataFrame
     """The picks from a pool that is sorted by score, and the number of near duplicates passed over."""
     if not count or pool.is_empty():
         return pool.clear(), 0
-    priority = pool["score"].to_numpy()
-    for column in ("site", "label"):
-        # Once a site or species has had its even share, each further image of it counts for less.
-        grouping = groups.by_value(pool[column].fill_null(""))
-        share = max(count / (grouping.max() + 1), 1)
-        priority = priority * np.minimum(1, share / (_place(grouping) + 1))
-    queue = np.argsort(-priority, kind="stable")
+    order: list[int] = []
+    queue = _spread(pool, count)
     for factor in SHORTLISTS:
-        shortlist = pool[queue[: int(np.ceil(factor * count))]]
+        order += islice(queue, int(np.ceil(factor * count)) - len(order))
+        shortlist = pool[order]
         # A small animal hardly changes a frame. So frames are duplicates only if their main boxes agree as well.
         picture = shortlist.select("label", "spot", look=pl.Series(alike(shortlist)))
         fresh = np.flatnonzero(picture.select(pl.struct(pl.all()).is_first_distinct()).to_series())[:count]
@@ -78,3 +76,23 @@ def _pick(pool: pl.DataFrame, count: int, alike: Grouping) -> tuple[pl.DataFrame
             break
     looked_at = fresh[-1] + 1 if len(fresh) == count else len(shortlist)
     return shortlist[fresh], int(looked_at - len(fresh))
+
+
+def _spread(pool: pl.DataFrame, count: int) -> Iterator[int]:
+    """The rows, best first. Once a site or species has had its even share, each further image of it counts for less."""
+    site, label = (groups.by_value(pool[column].fill_null("")) for column in ("site", "label"))
+    # Only the best image that is left of each species at each site can come next.
+    rows = np.lexsort((label, site))
+    heads = np.flatnonzero(np.diff(site[rows], prepend=-1) | np.diff(label[rows], prepend=-1))
+    ends, score = np.append(heads[1:], len(rows)), pool["score"].to_numpy()[rows]
+    best = score[heads].copy()
+    tallies = [(each[rows[heads]], max(count / (each.max() + 1), 1), np.ones(len(heads))) for each in (site, label)]
+    taken: Counter[tuple[int, int]] = Counter()
+    for _ in range(len(rows)):
+        cell = int(np.argmax(best * tallies[0][2] * tallies[1][2]))
+        yield int(rows[heads[cell]])
+        heads[cell] += 1
+        best[cell] = score[heads[cell]] if heads[cell] < ends[cell] else -1
+        for axis, (member, share, worth) in enumerate(tallies):
+            taken[axis, member[cell]] += 1
+            worth[member == member[cell]] = min(1, share / (taken[axis, member[cell]] + 1))

@@ -8,7 +8,7 @@ from itertools import permutations
 import numpy as np
 import polars as pl
 
-from wildfo.boxes import Boxes, Images
+from wildfo.boxes import Array, Boxes, Images
 from wildfo.curation import scores
 from wildfo.curation.scores import Run
 from wildfo.evaluation.classes import ClassMap, ClassMismatchError, generic_classes, reconcile
@@ -92,24 +92,18 @@ class Miner:
         return table.select("id", *COLUMNS[:4], "score", "reasons", "label", "spot", "negative")
 
     def _score(self, page: Images, runs: Sequence[Run]) -> tuple[pl.DataFrame, pl.DataFrame, pl.DataFrame]:
-        # A score is the mean over the runs that saw the image, so that it means the same with one run or five.
-        witnesses = np.sum([run.boxes.known for run in runs], axis=0)
         sightings = pl.concat(_sightings(run.boxes.above(run.threshold), number) for number, run in enumerate(runs))
         subjects = sightings.sort("confidence", descending=True, maintain_order=True)
         blank = np.zeros(len(page), dtype=bool)
         if self.purpose == UNLABELLED:
-            parts = [scores.uncertainty(run) for run in runs]
-            for run, other in permutations(runs, 2):
-                differences = scores.disagreement(run, other, self._maps[run.name, other.name])
-                others = witnesses[differences["image"].to_numpy()] - 1
-                parts.append(differences.with_columns(pl.col("cost") / pl.Series(others)))
+            findings = self._doubts(runs)
         else:
             truth = page.boxes[TRUTH]
-            parts = [self._against_labels(truth, run) for run in runs]
+            # The mean over the runs that saw an image, so that a score means the same with one run or five.
+            witnesses = np.sum([run.boxes.known for run in runs], axis=0)
+            findings = _weighted(pl.concat(self._against_labels(truth, run) for run in runs), 1 / witnesses)
             subjects = pl.concat([_sightings(truth, -1), subjects])
             blank = (truth.counts == 0) & (self.purpose == ERRORS)
-        findings = pl.concat(parts).filter(pl.col("cost") > 0)
-        findings = findings.with_columns(pl.col("cost") / pl.Series(witnesses[findings["image"].to_numpy()]))
         table = page.table.with_columns(
             image=pl.int_range(pl.len()),
             score=_totals(findings, len(page)),
@@ -122,6 +116,22 @@ class Miner:
             _worded(findings),
             sightings,
         )
+
+    def _doubts(self, runs: Sequence[Run]) -> pl.DataFrame:
+        """The errors to expect of the first run that saw each image. The other runs are second opinions."""
+        known = np.array([run.boxes.known for run in runs])
+        first, others = known.argmax(axis=0), np.maximum(known.sum(axis=0) - 1, 1)
+        parts = []
+        for number, run in enumerate(runs):
+            if not (leads := first == number).any():
+                continue
+            parts.append(_weighted(scores.uncertainty(run), leads))
+            for other in runs[number + 1 :]:
+                for one, another in ((run, other), (other, run)):
+                    # Where two runs differ, one of them is wrong: half an error for each.
+                    differences = scores.disagreement(one, another, self._maps[one.name, another.name])
+                    parts.append(_weighted(differences, leads / others / 2))
+        return pl.concat([scores.FINDINGS.to_frame(), *parts])
 
     def _against_labels(self, truth: Boxes, run: Run) -> pl.DataFrame:
         classes = self._maps[run.name, TRUTH]
@@ -206,6 +216,11 @@ def _sightings(boxes: Boxes, run: int) -> pl.DataFrame:
     )
     ordered = table.sort("confidence", descending=True, maintain_order=True)
     return ordered.unique(["image", "label"], keep="first", maintain_order=True)
+
+
+def _weighted(findings: pl.DataFrame, by_image: Array) -> pl.DataFrame:
+    weights = pl.Series(by_image[findings["image"].to_numpy()].astype(float))
+    return findings.with_columns(pl.col("cost") * weights).filter(pl.col("cost") > 0)
 
 
 def _totals(findings: pl.DataFrame, images: int) -> pl.Series:

@@ -8,6 +8,7 @@ import uuid
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from io import BytesIO
 
 import cv2
 import numpy as np
@@ -43,9 +44,10 @@ def thumbnails(table: pl.DataFrame) -> Array:
         cached = stored.unique("fingerprint").collect(engine="streaming")
     missing = table.drop_nulls().join(cached, on="fingerprint", how="anti").unique("fingerprint", maintain_order=True)
     if not missing.is_empty():
-        made = _made(missing)
+        made, content = _made(missing), BytesIO()
+        made.write_parquet(content)  # Written by Python, a full disk gives an error that names its cause.
         with files.new_file(folder / f"{uuid.uuid4().hex}.parquet") as path:
-            made.write_parquet(path)
+            path.write_bytes(content.getbuffer())
         cached = pl.concat([cached, made])
     cells = table.join(cached, on="fingerprint", how="left", maintain_order="left")["cells"].fill_null(_UNREADABLE)
     return np.frombuffer(b"".join(cells), np.uint8).reshape(-1, CELLS)

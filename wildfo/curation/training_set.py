@@ -1,7 +1,7 @@
 """What goes into a training export: which images, in which split, with which boxes under which class names."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -35,7 +35,7 @@ class TrainingSet:
 
 
 def class_names(
-    present: Sequence[str], order: Iterable[str], rename: Mapping[str, str], any_animal: bool
+    present: Sequence[str], order: Sequence[str], rename: Mapping[str, str], any_animal: bool
 ) -> tuple[list[str], dict[str, str]]:
     """The export's classes and the new name of each present one. Spellings of one name become one class.
 
@@ -48,13 +48,13 @@ def class_names(
         if not new.strip():
             raise UsageError(f"The class {old!r} needs a new name.")
     wanted = {name_key(old): new.strip() for old, new in rename.items()}
-    spelling: dict[str, str] = {}
+    spelling = {name_key(name): name for name in (*reversed(order), *wanted.values())}
     names = {}
-    for name in sorted(present, key=lambda name: name_key(name) not in wanted):
+    for name in present:
         new = wanted.get(name_key(name)) or (generic_class(name) if any_animal else name)
         names[name] = spelling.setdefault(name_key(new), new)
     place = {key: number for number, key in enumerate(dict.fromkeys(map(name_key, order)))}
-    classes = sorted(spelling, key=lambda key: (place.get(key, len(place)), key))
+    classes = sorted(set(map(name_key, names.values())), key=lambda key: (place.get(key, len(place)), key))
     return [spelling[key] for key in classes], names
 
 
@@ -103,8 +103,8 @@ def plan(
     reasons = pl.Series("reason", list(faults)).gather(np.argmax([mask[asked] for mask in faults.values()], axis=0))
     notes = Counter(
         {
-            "boxes without area were dropped": int((truth.counts - boxes.counts)[kept].sum()),
-            "untagged images from held-out sites went to train; `wildfo split` keeps them with their site": int(
+            "boxes without area dropped": int((truth.counts - boxes.counts)[kept].sum()),
+            "untagged images of held-out sites put in train (`wildfo split` keeps them out)": int(
                 (holdout.at_held_out_sites(table) & kept & ~held).sum()
             ),
         }

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -99,4 +100,4 @@ def _label_texts(boxes: Boxes) -> Iterator[bytes]:
         rows = np.column_stack([label, xywh[:, :2] + xywh[:, 2:] / 2, xywh[:, 2:]])
         lines = [b"%d %.6f %.6f %.6f %.6f\n" % tuple(row) for row in rows.tolist()]
         bounds = (starts - starts[0]).tolist()
-        yield from (b"".join(lines[start:end]) for start, end in zip(bounds, bounds[1:], strict=False))
+        yield from (b"".join(lines[start:end]) for start, end in pairwise(bounds))

@@ -13,7 +13,7 @@ import numpy as np
 import polars as pl
 
 from wildfo import files, store
-from wildfo.boxes import Images
+from wildfo.boxes import Array, Images
 from wildfo.curation import holdout, training_set, yolo_export
 from wildfo.curation.training_set import REPLAYED, UNBOXED, TrainingSet
 from wildfo.display import Block, Result, Table, counted
@@ -21,6 +21,7 @@ from wildfo.errors import UsageError, WildfoError
 from wildfo.formats.copies import Copier
 from wildfo.formats.registry import WRITABLE
 from wildfo.formats.target import PublishOptions
+from wildfo.labels import PERSON, generic_class
 from wildfo.records import SPLITS, TRUTH
 from wildfo.store import rounds
 
@@ -61,7 +62,7 @@ class TrainingExport(Result):
             )
         if self.left_out:
             blocks.append(Table(f"Left out (see {yolo_export.LEFT_OUT})", ("why", "images"), [*self.left_out.items()]))
-        return [*blocks, *(f"{count:,} {note}." for note, count in self.notes.items()), *self.warnings]
+        return [*blocks, Table("Done", ("what", "count"), [*self.notes.items()]), *self.warnings]
 
 
 def export(
@@ -169,7 +170,7 @@ def _read(
     return Images(images.table, {TRUTH: truth}), {old: new for old, new in names.items() if old != new}
 
 
-def _require_training_images(planned: TrainingSet, images: Images, chosen: np.ndarray) -> None:
+def _require_training_images(planned: TrainingSet, images: Images, chosen: Array) -> None:
     if not planned.boxes.classes and "train" in planned.table["split"]:
         raise WildfoError("There is nothing to train on: the dataset has confirmed blanks but not one box.")
     if "train" in planned.table["split"]:
@@ -184,10 +185,12 @@ def _require_training_images(planned: TrainingSet, images: Images, chosen: np.nd
 def _write(
     folder: Path, selection: store.Selection, planned: TrainingSet, options: PublishOptions, about: Mapping[str, object]
 ) -> TrainingSet:
-    copier = Copier(link=options.media == "link", blur_people=options.blur_people, strip_gps=options.strip_gps)
+    runs = store.stored_runs(selection.dataset)
+    watchers = [name for name, run in runs.items() if PERSON in map(generic_class, run.classes)]
+    copier = Copier(options.media == "link", options.blur_people, options.strip_gps, watchers)
     records = yolo_export.bare_records(planned.table)
     if options.blur_people:  # Any label or run may know where the people are.
-        records = store.records(selection.whole().only(planned.table["id"]), list(store.stored_runs(selection.dataset)))
+        records = store.records(selection.whole().only(planned.table["id"]), list(runs))
     written = yolo_export.write(folder, planned, records, copier, about)
     return replace(written, notes=written.notes + copier.counts)
 
@@ -204,7 +207,7 @@ def _summary(written: TrainingSet, done: rounds.Round, before: Sequence[rounds.R
     if "val" not in done.images:
         warnings.append("This export has no val split, which a trainer needs. Run `wildfo split`, then export again.")
     if before and before[-1].held_out_digest != done.held_out_digest:
-        warnings.append(f"val or test changed since round {before[-1].number}: their trainers' scores do not compare.")
+        warnings.append(f"val or test changed since round {before[-1].number}: scores from training do not compare.")
     if untrained := [name for name, count in boxes.items() if not count["train"] and any(count.values())]:
         warnings.append(f"train has no box of {', '.join(untrained)}. --replay adds earlier training images.")
     return TrainingExport(

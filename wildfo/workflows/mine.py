@@ -8,7 +8,7 @@ from pathlib import PurePath
 import polars as pl
 
 from wildfo import progress, store
-from wildfo.boxes import Images
+from wildfo.boxes import Array, Images
 from wildfo.curation import budget as budgets
 from wildfo.curation import duplicates, holdout, mining
 from wildfo.curation.mining import ERRORS, LABELS, PURPOSES, UNLABELLED, Miner
@@ -51,9 +51,9 @@ class Mining(Result):
     notes: tuple[str, ...]
 
     def display(self) -> list[Block]:
-        runs = ", ".join(
-            name if self.purpose == LABELS else f"{name} at {at:g}" for name, at in self.thresholds.items()
-        )
+        first, *rest = (name if self.purpose == LABELS else f"{name} at {at:g}" for name, at in self.thresholds.items())
+        advised = self.purpose == UNLABELLED and rest
+        runs = f"{first}, with second opinions from {', '.join(rest)}" if advised else ", ".join([first, *rest])
         blocks: list[Block] = [
             f"Picked the {counted(len(self.picks), 'image')} {_AIMS[self.purpose]} out of {self.scored:,}, by {runs}. "
             f"They have the tag and the saved view {self.view!r}."
@@ -93,7 +93,7 @@ def mine(
 
     Args:
         target: a dataset, a view or a dataset's name.
-        runs: by default, all.
+        runs: by default, all. For `unlabelled`, the first is the detector to improve and the others advise.
         purpose: `errors` ranks boxed images by what the runs' errors cost; `labels` finds boxes that are probably
             missing or misnamed; `unlabelled` ranks unboxed images by uncertainty, disagreement, flicker and rarity.
             By default `errors` if there are boxed images to mine, and otherwise `unlabelled`.
@@ -229,7 +229,7 @@ def _pages(selection: store.Selection, pool: pl.Series, fields: Sequence[str]) -
         yield page.where(ids.is_in(stretch.implode()).to_numpy())
 
 
-def _lookalikes(table: pl.DataFrame) -> budgets.Array:
+def _lookalikes(table: pl.DataFrame) -> Array:
     return duplicates.lookalikes(duplicates.fingerprinted(table.with_columns(media_error=None)))
 
 

@@ -78,6 +78,8 @@ class Split(Result):
     classes: dict[str, dict[str, int]]
     """Images by class, then by split."""
     audit: Audit
+    undivided: str | None = None
+    """The split tag that every image had before, and that was therefore replaced."""
 
     def display(self) -> list[Block]:
         total = max(sum(self.images.values()), 1)
@@ -94,6 +96,8 @@ class Split(Result):
             else f"No image was assigned; {self.kept:,} kept their split. --reset starts afresh.",
             Table("Split", ("", *SPLITS), rows),
         ]
+        if self.undivided:
+            blocks.append(f"Every image was tagged {self.undivided}, which divides nothing. That tag was replaced.")
         if self.conflicts:
             blocks.append(
                 f"{counted(self.conflicts, 'image')} got no split: site, sequence or duplicates tie them to two."
@@ -140,7 +144,9 @@ def split(
             raise WildfoError("There is no image to split.")
         if by == "site" and table["site"].is_null().all():
             raise UsageError("No image has a site. Import with --layout, or split --by sequence.")
-        if reset:
+        # A file named like cis_val.json tags every image alike. That divides nothing, so there is no split to keep.
+        undivided = table["split"][0] if wanted.all() and table["split"].n_unique() == 1 else None
+        if reset := reset or undivided is not None:
             table = table.with_columns(split=pl.when(pl.Series(~wanted)).then("split"))
         before = splitting.split_index(table)
         # Sides are the smallest sets that are sure to end up in one split.
@@ -158,7 +164,7 @@ def split(
     labels = labels.with_columns(split=outcome.split[labels["image"].to_numpy()]).filter(pl.col("split") != UNASSIGNED)
     classes = labels.group_by("label").agg((pl.col("split") == index).sum().alias(s) for index, s in enumerate(SPLITS))
     return Split(
-        by=outcome.by,
+        by=outcome.by if outcome.by == "site" or table["sequence"].is_not_null().any() else "image",
         assigned=int((outcome.split != before).sum()),
         kept=int((before != UNASSIGNED).sum()),
         conflicts=int((wanted & (outcome.split == UNASSIGNED)).sum()),
@@ -167,6 +173,7 @@ def split(
         sites={name: table["site"].filter(mask).drop_nulls().n_unique() for name, mask in masks.items()},
         classes={row.pop("label"): row for row in classes.sort("label").iter_rows(named=True)},
         audit=_audit(whole, table, outcome.split, copies),
+        undivided=undivided,
     )
 
 
