@@ -33,10 +33,10 @@ class Scores:
     images: pl.DataFrame
     """The columns given to `score`, and boxed, holds, sequence_holds and top (the best animal confidence, or -1)."""
     truth: pl.DataFrame
-    """image, label, crowd, area, overlap (the greatest IoU with another true box)."""
+    """image, slot, label, area, crowd, overlap (the greatest IoU with another true box)."""
     found: pl.DataFrame
-    """The most confident first: image, label, confidence, area, kind, target, blind (its match whatever the class),
-    and one bit per IoU threshold in hits and in ignored (it matched a crowd). Only those on boxed images."""
+    """The most confident first: image, slot, label, area, confidence, kind, target, blind (its match whatever the
+    class), and one bit per IoU threshold in hits and in ignored (it matched a crowd). Only those on boxed images."""
 
     @classmethod
     def concatenate(cls, parts: Sequence[Self]) -> Self:
@@ -129,7 +129,8 @@ def score(images: pl.DataFrame, truth: Boxes, found: Boxes) -> Scores:
 
 def _placed(boxes: Boxes) -> pl.DataFrame:
     area = (boxes.xywh[:, 2] * boxes.xywh[:, 3]).astype(np.float32)
-    return pl.DataFrame({"image": boxes.image.astype(np.int32), "label": boxes.label.astype(np.int32), "area": area})
+    place = {"image": boxes.image, "slot": boxes.slot, "label": boxes.label}
+    return pl.DataFrame(place, dict.fromkeys(place, pl.Int32)).with_columns(area=area)
 
 
 def _ranked(found: pl.DataFrame) -> pl.DataFrame:

@@ -31,6 +31,7 @@ def states(dataset: fo.Dataset, stored: Sequence[Stored], most: int | None = Non
         yield "unchecked" if stale is None else "stale" if stale else "current"
 
 
+@scoring.without_gc()
 def _has_changed(dataset: fo.Dataset, stored: Stored, verified: str | None, most: int | None) -> bool | None:
     run, since = stored.settings.run, datetime.fromisoformat(verified) if verified else datetime(1970, 1, 1)
     selection = evaluations.stored_scope(dataset, stored).selection

@@ -88,6 +88,7 @@ def evaluate_scope(scope: Scope, jobs: Iterable[tuple[RunInfo, Settings]], *, sk
     return Evaluation(figures, keys, notes)
 
 
+@scoring.without_gc()
 def _store(scope: Scope, settings: Settings, reading: Reading, signature: str) -> tuple[Stored, Figures, int]:
     dataset, run = scope.selection.dataset, settings.run
     before = next((each for each in evaluations.stored_evaluations(dataset).values() if _same(each, settings)), None)

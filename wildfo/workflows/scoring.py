@@ -53,6 +53,7 @@ def run_title(run: str, raw: bool) -> str:
     return f"{run} (raw)" if raw else run
 
 
+@scoring.without_gc()
 def read_run(
     selection: Selection,
     run: RunInfo,
