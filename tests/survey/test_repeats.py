@@ -30,8 +30,14 @@ def test_a_jittering_rock_among_animals_is_found_once_in_any_order(seed):
     rock = rng.uniform(0.02, 0.4, 4)
     jitter = rng.uniform(-0.015, 0.015, (15, 4)) * np.tile(rock[2:], 2)
     xywh = rng.permutation(np.vstack([rock + jitter, rng.uniform(0.02, 0.5, (200, 4))]))
-    (spot,) = find_spots(xywh, np.arange(len(xywh)), 0.85, 15)
+    ((spot,),) = find_spots(xywh, np.arange(len(xywh)), 0.85, 15)
     assert iou(np.array(spot), rock) > 0.93
+
+
+def test_a_rock_whose_box_wavers_is_still_one_group():
+    xywh = np.array(ROCK.xywh) + np.random.default_rng(0).normal(0, 0.004, (5000, 4))
+    (anchors,) = find_spots(xywh, np.arange(len(xywh)), 0.85, 15)
+    assert (iou(xywh[:, None], np.array(anchors)).max(axis=1) >= 0.85).mean() > 0.98
 
 
 def test_only_separate_sequences_of_one_camera_count(stored, image):

@@ -168,16 +168,32 @@ def _crane(brush: Brush, pose: Pose, swing: float) -> complex:
 
 
 def _boulder(brush: Brush) -> None:
-    """A dark stone with the hump, ear and snout of a resting boar."""
-    stone = (58, 54, 56)
-    brush.polygon(mix(stone, _BLACK, 0.4), [(36, 40), (38, 76), (48, 78), (58, 40)], rounding=1)
-    outline = [(-62, 0), (-64, 30), (-54, 52), (-20, 58), (18, 70), (46, 56), (70, 42), (96, 26), (84, 14), (70, 0)]
-    brush.polygon(stone, outline, rounding=1)
-    brush.polygon(mix(stone, _CREAM, 0.09), [(-50, 48), (-20, 56), (18, 66), (40, 57), (14, 42), (-24, 38)])
-    brush.polygon(mix(stone, _BLACK, 0.3), [(14, 42), (40, 57), (60, 36), (50, 2), (6, 1)])
-    brush.limb(_BLACK, (-24, 38, 0.4), (-16, 26, 0.9), (-22, 14, 0.7), (-18, 3, 0.4))
-    for x, y, radius in ((-42, 50, 6), (-31, 53, 7), (-19, 55, 4), (8, 63, 5), (-52, 42, 3)):
-        brush.oval((70, 86, 52), x, y, radius, radius * 0.5)
+    """A dark stone with a humped back, an overhang for a snout and a vein of quartz for a tusk."""
+    stone = (60, 54, 55)
+    shade = mix(stone, _BLACK, 0.55)
+    brush.polygon(shade, [(20, 0), (24, 18), (70, 16), (76, 7), (72, 0)])
+    brush.polygon(shade, [(-34, 50), (-26, 63), (-6, 64), (4, 72), (24, 73), (33, 66), (40, 76), (50, 72), (56, 46)])
+    back = [
+        (-60, 0),
+        (-65, 28),
+        (-52, 52),
+        (-20, 56),
+        (16, 67),
+        (36, 54),
+        (64, 46),
+        (94, 32),
+        (92, 20),
+        (48, 10),
+        (38, 0),
+    ]
+    brush.polygon(stone, back)
+    brush.polygon(mix(stone, _CREAM, 0.1), [(36, 54), (64, 46), (94, 32), (66, 32), (30, 36)])
+    brush.polygon(mix(stone, _CREAM, 0.13), [(-52, 52), (-20, 56), (16, 67), (6, 46), (-26, 38), (-58, 36)])
+    brush.polygon(mix(stone, _BLACK, 0.25), [(6, 46), (30, 36), (38, 0), (10, 0)])
+    brush.limb(_BLACK, (-26, 38, 0.4), (-16, 26, 0.8), (-22, 14, 0.6), (-18, 3, 0.4))
+    brush.limb((196, 190, 182), (66, 16, 0.6), (75, 22, 1.3), (77, 29, 1), (83, 36, 0.4))
+    for x, y, radius in ((-46, 51, 7), (-35, 54, 7), (-22, 56, 5), (-55, 43, 4), (-50, 5, 9), (-36, 3, 6), (56, 48, 5)):
+        brush.oval((76, 98, 52), x, y, radius, radius * 0.5)
 
 
 # The painter, the side of its sheet in centimetres, and that side as a share of the frame's height. The shares are

@@ -83,7 +83,7 @@ def _deployment(site: _Site) -> Deployment:
 
 
 def _schedule(site: _Site, scene: Scene, rng: np.random.Generator) -> list[tuple[datetime, visits.Visit]]:
-    span = (0.78, 1.15) if site.name == ROCK_SITE else (0.2, 1.15)
+    span = (0.9, 1.2) if site.name == ROCK_SITE else (0.2, 1.15)
     planned = [visits.passing(scene, site.shares, span, rng) for _ in range(site.visits)]
     planned += [visits.blank(rng) for _ in range(site.blanks)]
     if site.name == TRAIL_SITE:
@@ -99,7 +99,7 @@ def _schedule(site: _Site, scene: Scene, rng: np.random.Generator) -> list[tuple
 def _write_card(folder: Path, root: Path, seed: int, site: _Site) -> tuple[list[ImageRecord], XYWH | None]:
     rng = np.random.default_rng([seed, 0, _SITES.index(site)])
     camera = Camera(paint_scene(HABITATS[site.name], FRAME_HEIGHT, rng))
-    fixtures = [Figure(boulder(), 0.3, 0.88)] if site.name == ROCK_SITE else []
+    fixtures = [Figure(boulder(), 0.36, 0.93)] if site.name == ROCK_SITE else []
     (folder / site.name / "100MEDIA").mkdir(parents=True)
     records: list[ImageRecord] = []
     for start, visit in _schedule(site, camera.scene, rng):

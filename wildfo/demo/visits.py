@@ -86,7 +86,7 @@ def passing(scene: Scene, shares: tuple[float, ...], span: tuple[float, float], 
 
 def crossing(rng: np.random.Generator) -> Visit:
     """A fox on the trail, which sets the camera off at the same spot as every fox before it."""
-    track = _track("fox", "walk", *_TRAIL_SPOT, 0.17 * rng.choice((-1, 1)), rng)
+    track = _track("fox", "walk", *_TRAIL_SPOT, rng.uniform(0.1, 0.3) * rng.choice((-1, 1)), rng)
     return _together(_hour("fox", rng), [("fox", [replace(figure, size=1.0) for figure in track])])
 
 

@@ -17,19 +17,23 @@ MAX_SHEET_GROUPS = 200
 
 _COMPARED_PX = 48
 _CAPTION_PX = 26
+_CONTEXT = 1.25
 
 
-def crop(path: str, fingerprint: str | None, xywh: XYWH) -> Pixels | None:
-    """A box's content as a square, or None if the file cannot be read now."""
-    x, y, width, height = xywh
+def crop(path: str, fingerprint: str | None, xywh: XYWH, *, context: bool = False) -> Pixels | None:
+    """A box's content stretched to a square or, with `context`, outlined in its surroundings. None if unreadable."""
     try:
-        pixels = read_image(path, round(CROP_PX / max(width, height, 1e-3)), fingerprint)
+        pixels = read_image(path, round(CROP_PX / max(*xywh[2:], 1e-3)), fingerprint)
     except MediaError:
         return None
-    rows, columns = pixels.shape[:2]
-    top, left = max(round(y * rows), 0), max(round(x * columns), 0)
-    part = pixels[top : max(round((y + height) * rows), top + 1), left : max(round((x + width) * columns), left + 1)]
-    return cv2.resize(part, (CROP_PX, CROP_PX), interpolation=cv2.INTER_AREA) if part.size else None
+    corner, size = np.reshape(xywh, (2, 2)) * pixels.shape[1::-1]
+    shown = np.full(2, size.max() * _CONTEXT) if context else size
+    part = cv2.getRectSubPix(pixels, np.maximum(shown.round(), 1).astype(int).tolist(), (corner + size / 2).tolist())
+    part = cv2.resize(part, (CROP_PX, CROP_PX), interpolation=cv2.INTER_AREA)
+    if context:
+        start, end = (CROP_PX / 2 * (1 + np.outer((-1, 1), size / shown))).astype(int).tolist()
+        cv2.rectangle(part, start, end, (0, 220, 255))
+    return part
 
 
 def sameness(crops: Sequence[Pixels]) -> float | None:

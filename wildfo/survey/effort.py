@@ -109,7 +109,7 @@ def _doubtful_days(card: pl.DataFrame, first: int, last: int) -> Array:
     """Rows of (first, last) day. An undated image lies somewhere between its neighbours on the card."""
     day = pl.col("captured_at").cast(pl.Date).cast(pl.Int64)
     if card["captured_at"].has_nulls():
-        card = card.sort("filepath")
+        card = card.sort(pl.coalesce("clip", "filepath"))
     spans = card.select("doubt", before=day.forward_fill().fill_null(first), after=day.backward_fill().fill_null(last))
     return np.sort(spans.filter("doubt").drop("doubt").unique().to_numpy(), axis=1)
 

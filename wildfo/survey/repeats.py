@@ -1,6 +1,6 @@
 """Repeat detections: the rock or branch that fires at one spot of a camera, sequence after sequence."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -17,17 +17,19 @@ MAX_AREA = 0.2
 """Share of the frame. A larger box is an animal close to the lens far more often than a rock."""
 
 _CELLS_PER_TOLERANCE = 4
+_MAX_ANCHORS = 8
 
 
 @dataclass(frozen=True)
 class Spot:
-    """Where a group of repeats lies. Its boxes are those of `kind` at this deployment that overlap `xywh` enough."""
+    """Where a group of repeats lies. Its boxes are those of `kind` at this deployment that lie on an anchor."""
 
     run: str
     deployment: str
     kind: str
     """Animal, person or vehicle. A detector may give one rock several species."""
-    xywh: XYWH
+    anchors: tuple[XYWH, ...]
+    """The middle of the pile, then any smaller piles at its rim, as when a rock is boxed more tightly at night."""
     min_iou: float
     confirmed: bool = False
 
@@ -46,6 +48,9 @@ class Frame:
         )
         return near[iou(self.xywh[near], xywh) >= min_iou]
 
+    def members(self, spot: Spot) -> Array:
+        return np.unique(np.concatenate([self.at(np.array(anchor), spot.min_iou) for anchor in spot.anchors]))
+
 
 def _corners(xywh: Array) -> Array:
     return np.concatenate([xywh[..., :2], xywh[..., :2] + xywh[..., 2:]], axis=-1)
@@ -57,29 +62,47 @@ def _reach(xywh: Array, min_iou: float) -> Array:
 
 
 def find_spots(
-    xywh: Array, sequence: Array, min_iou: float, min_sequences: int, settled: Sequence[tuple[XYWH, float]] = ()
-) -> Iterator[XYWH]:
-    """The places where one camera's boxes recur in enough sequences, apart from the `settled` (box, IoU) ones."""
-    if len(xywh) < min_sequences:
-        return
+    xywh: Array, sequence: Array, min_iou: float, min_sequences: int, settled: Iterable[Spot] = ()
+) -> list[tuple[XYWH, ...]]:
+    """The `anchors` of each place where one camera's boxes recur in enough sequences, apart from settled ones."""
+    if len(np.unique(sequence)) < min_sequences:
+        return []
     frame = Frame(xywh)
     taken, tried = np.zeros((2, len(xywh)), bool)
-    for box, overlap in settled:
-        taken[frame.at(np.array(box), overlap)] = True
+    for spot in settled:
+        taken[frame.members(spot)] = True
+
+    def free(centre: Array, overlap: float) -> Array:
+        near = frame.at(centre, overlap)
+        return near[~taken[near]]
+
+    def recur(boxes: Array) -> bool:
+        return len(np.unique(sequence[boxes])) >= min_sequences
+
+    # 1 - IoU is a distance, so this is as far as a neighbour's neighbour can be.
+    twice_removed = max(2 * min_iou - 1, 0.01)
+    spots: list[list[Array]] = []
+    firsts = np.zeros((0, 4))
     for seed in _seeds(xywh, sequence, min_iou, min_sequences).tolist():
         if taken[seed] or tried[seed]:
             continue
-        around = frame.at(xywh[seed], min_iou)
-        around = around[~taken[around]]
+        around = free(xywh[seed], min_iou)
         tried[around[iou(xywh[around], xywh[seed]) >= (1 + min_iou) / 2]] = True
         # The middle of the pile holds more of it than a box at its rim does, and moves less as images are added.
         for centre in (np.median(xywh[around], axis=0), xywh[seed]):
-            members = frame.at(centre, min_iou)
-            members = members[~taken[members]]
-            if len(np.unique(sequence[members])) >= min_sequences:
+            if recur(members := free(centre, min_iou)):
                 taken[members] = True
-                yield tuple(centre.tolist())
+                overlaps = iou(firsts, centre)
+                if len(spots) and overlaps.max() >= twice_removed:
+                    spots[overlaps.argmax()].append(centre)
+                else:
+                    spots.append([centre])
+                    firsts = np.vstack([firsts, centre])
                 break
+        else:
+            if not recur(free(xywh[seed], twice_removed)):  # A resting animal: none of its boxes will do better.
+                tried[around] = True
+    return [tuple(tuple(centre.tolist()) for centre in centres[:_MAX_ANCHORS]) for centres in spots]
 
 
 def _seeds(xywh: Array, sequence: Array, min_iou: float, min_sequences: int) -> Array:

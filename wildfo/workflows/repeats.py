@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
+from functools import partial
 from hashlib import sha256
 from pathlib import Path
 
@@ -240,7 +241,7 @@ def _by_camera(images: pl.DataFrame, image: Array, labels: pl.Series, xywh: Arra
     """Indices of the boxes by camera and kind."""
     kinds = labels.replace({name: generic_class(name) for name in labels.unique()})
     table = pl.DataFrame({"camera": images.select(_CAMERA).to_series().gather(image), "kind": kinds}).with_row_index()
-    usable = np.isfinite(xywh).all(axis=1) & (xywh[:, 2:] > 0).all(axis=1)
+    usable = (np.abs(xywh) < 2).all(axis=1) & (xywh[:, 2:] > 0).all(axis=1)  # Others are not shares of a frame.
     parts = table.filter(usable).drop_nulls().partition_by("camera", "kind", as_dict=True)
     return {key: part["index"].to_numpy() for key, part in parts.items()}  # type: ignore[misc]
 
@@ -250,7 +251,8 @@ def _inside(images: pl.DataFrame, table: pl.DataFrame, spots: Sequence[Spot]) ->
     cameras = _by_camera(images, table["image"].to_numpy(), table["label"], xywh)
     for spot in spots:
         if (rows := cameras.get((spot.deployment, spot.kind))) is not None:
-            inside[rows[iou(xywh[rows], np.array(spot.xywh)) >= spot.min_iou]] = True
+            for anchor in spot.anchors:
+                inside[rows[iou(xywh[rows], np.array(anchor)) >= spot.min_iou]] = True
     return inside
 
 
@@ -277,17 +279,15 @@ class _Search:
         cameras = _by_camera(self.table, boxes.image, labels, boxes.xywh)
         for camera, rows in progress.track(cameras.items(), "Searching for repeats"):
             spots, voters = confirmed[camera], rows[self.counts[rows]]
-            settled = [(spot.xywh, spot.min_iou) for spot in spots.values()]
-            for xywh in find_spots(
-                boxes.xywh[voters], self.sequence[voters], self.min_iou, self.min_sequences, settled
-            ):
-                spot = Spot(self.run, *camera, xywh, self.min_iou)
+            xywh, sequence = boxes.xywh[voters], self.sequence[voters]
+            for anchors in find_spots(xywh, sequence, self.min_iou, self.min_sequences, spots.values()):
+                spot = Spot(self.run, *camera, anchors, self.min_iou)
                 # An id made from the spot itself can go stale, but never come to mean another spot.
                 spots[sha256(repr(spot).encode()).hexdigest()[:8]] = spot
             if spots:
                 frame = Frame(boxes.xywh[rows])
                 for key, spot in spots.items():
-                    if len(members := rows[frame.at(np.array(spot.xywh), spot.min_iou)]):
+                    if len(members := rows[frame.members(spot)]):
                         yield spot, self._group(key, spot, members)
 
     def _group(self, key: str, spot: Spot, members: Array) -> RepeatGroup:
@@ -303,7 +303,7 @@ class _Search:
             run=spot.run,
             deployment=spot.deployment,
             label=boxes.classes[np.bincount(boxes.label[voters]).argmax()],
-            xywh=spot.xywh,
+            xywh=spot.anchors[0],
             sequences=len(firsts),
             boxes=len(members),
             suppressed=sum(REPEAT in (reasons or ()) for reasons in boxes.extra["suppressed"][members]),
@@ -321,8 +321,10 @@ def _ranked(selection: store.Selection, groups: list[RepeatGroup], sheet: Path |
     examples = selection.whole().only(each for group in groups for each in group.example_ids)
     sources = {key: file for key, *file in store.read(examples, ("filepath", "fingerprint")).table.iter_rows()}
 
-    def pictures(group: RepeatGroup) -> list[Pixels]:
-        found = (crops.crop(sources[each][0], sources[each][1], group.xywh) for each in group.example_ids)
+    def pictures(group: RepeatGroup, context: bool = False) -> list[Pixels]:
+        found = (
+            crops.crop(sources[each][0], sources[each][1], group.xywh, context=context) for each in group.example_ids
+        )
         return [pixels for pixels in found if pixels is not None]
 
     def rank(group: RepeatGroup) -> tuple[object, ...]:
@@ -335,5 +337,5 @@ def _ranked(selection: store.Selection, groups: list[RepeatGroup], sheet: Path |
         if sheet:
             shown = ranked[: crops.MAX_SHEET_GROUPS]
             captions = [f"{g.id}   {g.run}   {g.deployment}   {g.label} in {g.sequences} sequences" for g in shown]
-            crops.write_sheet(sheet, list(zip(captions, pool.map(pictures, shown), strict=True)))
+            crops.write_sheet(sheet, list(zip(captions, pool.map(partial(pictures, context=True), shown), strict=True)))
     return tuple(ranked)

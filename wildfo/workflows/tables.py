@@ -131,7 +131,7 @@ def _read(
         raise UsageError(f"A confidence lies between 0 and 1, not {conf}.")
     info = _run(selection, run, labels)
     name, threshold = (info.name, info.threshold if conf is None else conf) if info else (None, None)
-    columns = ["site", "deployment", "captured_at", "filepath", *(("species", "origin") if labels else ())]
+    columns = ["site", "deployment", "captured_at", "filepath", "clip", *(("species", "origin") if labels else ())]
     images = store.read(selection, columns, [field for field in (TRUTH if labels else None, name) if field])
     images = replace(images, table=images.table.with_columns(site=pl.coalesce("site", "deployment")))
     seen = sightings(images, name, threshold, labels=labels)
