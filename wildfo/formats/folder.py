@@ -84,6 +84,12 @@ def _walk(folder: Path, prefix: str, left_out: Counter[str], above: tuple[Path, 
             left_out[f"files that are neither images nor clips ({Path(name).suffix.lower() or 'no extension'})"] += 1
 
 
+def below_root(record: ImageRecord) -> str:
+    """The path of a record's file, or of its clip, below the source's folder. A results file may have it otherwise."""
+    path, start = record.clip or record.filepath, (record.source_root or "").rstrip(os.sep) + os.sep
+    return path[len(start) :].replace(os.sep, "/") if path.startswith(start) else record.relative_path or ""
+
+
 def camera_folders(root: str, relative_folder: str) -> tuple[str, tuple[str, ...]]:
     """The source's own name, and the folders below it, without those that a camera makes (DCIM, 100RECNX)."""
     top = Path(root)

@@ -9,7 +9,7 @@
 from collections import deque
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import pairwise, takewhile
 from typing import NamedTuple, Protocol, TypeVar
 
 import cv2
@@ -39,6 +39,8 @@ MIN_ENTROPY_BITS = 0.5
 """A moving region with less has no detail at all, like a frame that the flash has whitened."""
 CLOCK_BAND = 0.13
 """The share of the frame's height, at its top and bottom, where cameras burn in their clock."""
+BAND_TRAVEL_PIXELS = 8
+"""A change within those bands counts once it has moved this far in one direction."""
 
 _TOLERANCE_SECONDS = 1e-3
 
@@ -125,12 +127,21 @@ def _entropy(pixels: Pixels) -> float:
     return float(-(shares[shares > 0] * np.log2(shares[shares > 0])).sum())
 
 
+def _travels(trail: deque[float]) -> bool:
+    """A clock's digits change where they stand. What keeps moving one way along the band is an animal."""
+    steps = [after - before for before, after in pairwise(trail)][::-1]
+    run = [abs(step) for step in takewhile(lambda step: step * steps[0] > 0, steps)]
+    # The longest step is left out: when 59 turns to 00, the change jumps once.
+    return len(run) >= 3 and sum(run) - max(run) >= BAND_TRAVEL_PIXELS
+
+
 class _Region(NamedTuple):
     window: tuple[slice, slice]
     pixels: int
     centre: float
     """From the left."""
-    in_band: bool
+    band: int | None
+    """0 if it lies wholly within the top clock band, 1 within the bottom one."""
 
 
 class _Scene:
@@ -142,7 +153,7 @@ class _Scene:
 
     def __init__(self) -> None:
         self._restless: NDArray[np.float32] | None = None
-        self._trail: deque[float] = deque(maxlen=4)
+        self._trails: list[deque[float]] = [deque(maxlen=12), deque(maxlen=12)]
 
     def look(self, frame: Frame) -> None:
         grey = cv2.blur(frame.grey(LOOK_PIXELS), (3, 3))
@@ -153,17 +164,19 @@ class _Scene:
         # Leaves, water and sensor noise change all the time. It learns one look late, so that an arrival stands out.
         cv2.accumulateWeighted(cv2.min(cv2.absdiff(self.now, self.before), 2 * CHANGE_LEVELS), self._restless, 0.05)
         self.before, self.now = self.now, grey
-        if step := next((region for region in self._regions(self.before) if region.in_band), None):
-            self._trail.append(step.centre)
-        else:
-            self._trail.clear()
+        steps = self._regions(self.before)
+        for band, trail in enumerate(self._trails):
+            if within := [region for region in steps if region.band == band]:
+                trail.append(
+                    sum(region.centre * region.pixels for region in within) / sum(region.pixels for region in within)
+                )
+            else:
+                trail.clear()
 
     def changed_region(self) -> _Region | None:
         """The largest part of the frame that differs from the last one kept."""
-        # A clock's digits change where they stand. What travels along the band is an animal.
-        steps = [after - before for before, after in pairwise(self._trail)]
-        travels = len(self._trail) == self._trail.maxlen and (min(steps) > 0.5 or max(steps) < -0.5)
-        return next((region for region in self._regions(self.kept) if travels or not region.in_band), None)
+        regions = self._regions(self.kept)
+        return next((each for each in regions if each.band is None or _travels(self._trails[each.band])), None)
 
     def _regions(self, other: Pixels) -> list[_Region]:
         height = len(other)
@@ -184,7 +197,7 @@ class _Scene:
                 np.s_[max(y - 2, 0) : y + h + 2, max(x - 2, 0) : x + w + 2],
                 area,
                 x + w / 2,
-                y + h <= band or y >= height - band,
+                0 if y + h <= band else 1 if y >= height - band else None,
             )
             for x, y, w, h, area in stats[np.argsort(-stats[:, cv2.CC_STAT_AREA])].tolist()
         ]

@@ -76,6 +76,8 @@ def shift_clock(selection: Selection, shift: timedelta) -> None:
 
 def add_classes(dataset: fo.Dataset, classes: Sequence[str]) -> None:
     """Extend `dataset.classes["ground_truth"]`, keeping its order."""
+    if not classes:
+        return
     addition = {"$addToSet": {f"classes.{TRUTH}": {"$each": list(classes)}}}
     samples(dataset).database.datasets.update_one({"_id": dataset._doc.id}, addition)
     dataset._reload()

@@ -11,12 +11,14 @@ from pathlib import Path
 from wildfo import progress, store
 from wildfo.display import Block, Result, Table, counted
 from wildfo.errors import UsageError, WildfoError
+from wildfo.formats.source import Source
 from wildfo.media.frames import clip_fingerprint
 from wildfo.media.headers import read_fingerprint, read_header
 from wildfo.records import ImageRecord
 from wildfo.store import documents, imports
 from wildfo.survey.clocks import parse_shift, shift_text, typed_time
 from wildfo.workflows.deployments import Deployments, find_deployment, one_deployment
+from wildfo.workflows.merging import upright_truth
 from wildfo.workflows.settling import ACTIVITY, camera_times, settle
 
 MAX_SHIFT = timedelta(days=366 * 200)
@@ -187,6 +189,7 @@ def _at(record: ImageRecord, path: str) -> dict[str, object]:
         header = read_header(path)
         found = replace(record, filepath=path, width=header.width, height=header.height, fingerprint=header.fingerprint)
         values |= {"fingerprint": header.fingerprint, "media_error": header.error}
+        values |= upright_truth(Source("relocated"), record, header)
         values |= {"metadata": documents.metadata(found)} if header.width else {}
         values |= {} if record.captured_at else {"captured_at": header.captured_at}
     return values

@@ -4,7 +4,6 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from datetime import date, datetime, time, timedelta
-from itertools import pairwise
 
 import fiftyone as fo
 
@@ -12,9 +11,9 @@ from wildfo import store
 from wildfo.display import Block, Result, Table
 from wildfo.errors import UsageError
 from wildfo.formats.values import offset_text
-from wildfo.labels import name_key
 from wildfo.records import Deployment, Location
 from wildfo.store import documents, imports
+from wildfo.survey import stays
 from wildfo.survey.clocks import shift_text, typed_offset, typed_time
 from wildfo.workflows.settling import ACTIVITY, settle, write_deployments
 
@@ -100,7 +99,7 @@ def edit_deployment(
             _moment(end, _DAY_END) if end else None,
             utc_offset=None if utc_offset is None else typed_offset(utc_offset),
         )
-        edited = _updated(known, stated, overwrite=True)
+        edited = stays.updated(known, stated, overwrite=True)
         edited = edited if outages is None else replace(edited, outages=tuple(sorted(periods)))
         for since, until in ((edited.start, edited.end), *edited.outages):
             if since and until and until < since:
@@ -113,7 +112,7 @@ def edit_deployment(
 def find_deployment(dataset: fo.Dataset, name: str) -> Deployment:
     """A record by its name, or by the camera's own folder where that is unique."""
     records = store.DEPLOYMENTS.read(dataset) or settle(dataset).deployments
-    if found := _Names(records).deployment(name):
+    if found := stays.Names(records).loose(name):
         return records[found]
     known = ", ".join(sorted(records)[:NAMED_IN_ERRORS]) + (", …" if len(records) > NAMED_IN_ERRORS else "")
     raise UsageError(f"{dataset.name!r} has no deployment named {name!r}. Deployments: {known or 'none'}.")
@@ -124,81 +123,49 @@ def one_deployment(dataset: fo.Dataset, name: str) -> Deployments:
     return Deployments(dataset.name, (store.DEPLOYMENTS.read(dataset)[name],), {name: images})
 
 
-def take_in(dataset: fo.Dataset, stated: Sequence[Deployment], notes: Counter[str], *, overwrite: bool) -> None:
-    """Store the deployments of a source.
-
-    A table of deployments alone (`overwrite`) is the user's word about the dataset's cameras, under whatever names the
-    table has for them. The deployments that come with images only fill gaps.
-    """
-    if not stated:
-        return
+def fill_in(dataset: fo.Dataset, stated: Sequence[Deployment]) -> None:
+    """Store the deployments that come with a source's images. In known ones they only fill gaps."""
     records = store.DEPLOYMENTS.read(dataset)
-    names, at_site = _Names(records), defaultdict(list)
-    for row in stated:
-        at_site[name_key(row.site or row.name)].append(row)
-    changed, applied = {}, []
-    for site, rows in at_site.items():
-        cameras = [name for name in names.at_site(site) if name not in {row.name for row in rows}] if overwrite else []
-        by_date = len(cameras) <= 1 and overwrite and _follow_each_other(rows)
-        for row in rows:
-            targets = [name] if overwrite and (name := names.deployment(row.name)) else []
-            if not targets and overwrite and len(rows) == 1:
-                targets, row = cameras or names.at_site(name_key(row.name)), replace(row, site=None)
-            if overwrite:
-                notes[
-                    "deployments matched to the dataset's" if targets or (by_date and cameras) else "new deployments"
-                ] += 1
-            # The stays that one folder is cut into have that folder's camera, and so its clock.
-            blank = replace(records[cameras[0]], name=row.name) if by_date and cameras else Deployment(row.name)
+    filled = {row.name: stays.updated(records.get(row.name) or Deployment(row.name), row, False) for row in stated}
+    write_deployments(dataset, records | filled)
+
+
+def apply_table(dataset: fo.Dataset, table: Sequence[Deployment], notes: Counter[str]) -> None:
+    """Store a table of deployments: the user's word about the dataset's cameras, under the table's names for them.
+
+    A row is for the deployment that it names. Failing that, a site's only row is for all its cameras, and several rows
+    in turn cut its only camera's images by their dates. Other rows become deployments without images.
+    """
+    records = store.DEPLOYMENTS.read(dataset)
+    names, by_site = stays.Names(records), defaultdict(list)
+    exact = {row: names.exact(row.name, row.site) for row in table}
+    loose = {row: names.loose(row.name, row.site) for row in table}
+    claims = Counter(loose.values())
+    named = {row: exact[row] or (loose[row] if claims[loose[row]] == 1 else None) for row in table}
+    for row in table:
+        by_site[stays.spelling(row.site or row.name)].append(row)
+    changed, applied, taken = {}, [], set(named.values())
+    for site, rows in by_site.items():
+        cameras = [name for name in names.at_site(site) if name not in taken]
+        by_date = len(cameras) <= 1 and stays.in_turn(rows)
+        folder = [*cameras, *(named[row] or row.name for row in rows)]
+        for row in sorted(rows, key=lambda row: row.start or datetime.min):
+            targets = [name] if (name := named[row]) else cameras if len(rows) == 1 else []
+            matched = targets or (by_date and cameras)
+            notes["deployments matched to the dataset's" if matched else "deployments that have no images yet"] += 1
+            # The stays that one folder is cut into have that folder's camera, and so its clock and ignore zones.
+            blank = records[cameras[0]] if by_date and cameras else Deployment(row.name)
             for name in targets or [row.name]:
-                changed[name] = _updated(records.get(name, blank), row, overwrite)
-                if overwrite:
-                    applied.append(replace(row, name=name))
-            if by_date:
-                imports.reassign(
-                    dataset, [*cameras, *(each.name for each in rows)], changed[(targets or [row.name])[0]]
+                known = records.get(name) or replace(blank, name=name)
+                # A site keeps the spelling that its images have, or the next card would be at another site.
+                said = replace(
+                    row, name=name, site=known.site if stays.spelling(known.site or "") == site else row.site
                 )
+                changed[name] = stays.updated(known, said, overwrite=True)
+                applied.append(said)
+            if by_date:
+                imports.reassign(dataset, folder, changed[name])
     _store(dataset, changed, applied)
-
-
-class _Names:
-    """Finds deployments by the names that people use for them."""
-
-    def __init__(self, records: dict[str, Deployment]) -> None:
-        self._records, self._spelled, self._sites = records, defaultdict(set), defaultdict(list)
-        for name, record in records.items():
-            for spelling in (name, name.rpartition("/")[2]):
-                self._spelled[name_key(spelling.replace("/", " "))].add(name)
-            self._sites[name_key(record.site or name)].append(name)
-
-    def deployment(self, name: str) -> str | None:
-        alike = self._spelled[name_key(name.replace("/", " ").replace("\\", " "))]
-        return name if name in self._records else next(iter(alike)) if len(alike) == 1 else None
-
-    def at_site(self, key: str) -> list[str]:
-        return self._sites[key]
-
-
-def _follow_each_other(rows: list[Deployment]) -> bool:
-    """Whether several rows for one site are stays one after another. They may share the day of the change."""
-    periods = sorted((row.start, row.end) for row in rows if row.start and row.end)
-    return 1 < len(rows) == len(periods) and all(a[1].date() <= b[0].date() for a, b in pairwise(periods))
-
-
-def _updated(known: Deployment, stated: Deployment, overwrite: bool) -> Deployment:
-    values = {name: getattr(stated, name) for name in ("site", "location", "utc_offset", "outages")}
-    if not stated.inferred and (stated.start or stated.end):
-        known = replace(known, start=None, end=None, inferred=False) if known.inferred else known
-        values |= {"start": stated.start, "end": stated.end}
-    absent = (None, ())
-    return replace(
-        known,
-        **{
-            name: value
-            for name, value in values.items()
-            if value not in absent and (overwrite or getattr(known, name) in absent)
-        },
-    )
 
 
 def _store(dataset: fo.Dataset, changed: dict[str, Deployment], for_images: Iterable[Deployment]) -> None:

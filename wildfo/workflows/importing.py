@@ -2,25 +2,26 @@
 
 import os
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from itertools import chain, islice
 from pathlib import Path
 
 import fiftyone as fo
 
 from wildfo import progress, store
-from wildfo.display import Block, Result, Table, counted
 from wildfo.errors import UsageError, WildfoError
 from wildfo.formats import archives, folder, recipes, registry
 from wildfo.formats.source import ReadOptions, Source
 from wildfo.media.headers import MISSING
 from wildfo.media.selection import FRAMES_PER_SECOND, MOTION, FrameChoice
-from wildfo.records import SPLITS, Deployment, ImageRecord
-from wildfo.store import imports
+from wildfo.records import Deployment, ImageRecord, RunInfo
+from wildfo.store import appearance, imports
+from wildfo.store.runs import check_unused
 from wildfo.workflows import deployments as deployment_records
-from wildfo.workflows.intake import Contents, Intake
-from wildfo.workflows.merging import Merger, Tally
+from wildfo.workflows.import_summary import Imported
+from wildfo.workflows.intake import Intake
+from wildfo.workflows.merging import Batch, Merger, Tally
 from wildfo.workflows.placing import Placer
 from wildfo.workflows.settling import ACTIVITY, settle
 
@@ -31,75 +32,6 @@ NO_FRAMES = "none"
 _FROM_FOLDERS = (FOLDER, "megadetector", "speciesnet", "csv")
 """The formats whose paths are a survey's folders. Those of a training set say nothing about sites."""
 _ADDS_IMAGES = "adds_images"
-
-
-@dataclass(frozen=True)
-class Imported(Result):
-    """What came in, what was left out, and why."""
-
-    dataset: str
-    source: str
-    format: str
-    added: int
-    known: int
-    """Images of the source that the dataset already had."""
-    moved: int
-    replaced: int
-    labelled: int
-    """Known images that got labels."""
-    attached: int
-    """Known images that got a run's results."""
-    contents: Contents
-    runs: tuple[str, ...]
-    samples: int
-    """In the whole dataset, as are the sites, deployments and sequences."""
-    sites: int
-    deployments: int
-    sequences: int
-    left_out: dict[str, int]
-    notes: dict[str, int]
-    clock_warnings: dict[str, str]
-    about: tuple[str, ...] = ()
-
-    def display(self) -> list[Block]:
-        found = self.contents
-        rows = {
-            "images already in the dataset": self.known,
-            "  found at a new path": self.moved,
-            "  given labels": self.labelled,
-            "  given results": self.attached,
-            "earlier images marked as replaced by a file at their path": self.replaced,
-            **{f"images in {split}": found.splits[split] for split in SPLITS},
-            "images with boxes": found.boxed,
-            "true boxes": found.boxes,
-            "confirmed blanks": found.blank,
-            "images with a label but no box": found.with_species,
-            **{f"boxes of the run {run}": count for run, count in found.predictions.items()},
-            "clips": found.clips,
-            f"frames kept, of {found.frames_read:,}": found.frames,
-            **{f"flagged: {error}": count for error, count in found.errors.items()},
-            **self.notes,
-        }
-        holds = [
-            (self.samples, "image"),
-            (self.sites, "site"),
-            (self.deployments, "deployment"),
-            (self.sequences, "sequence"),
-        ]
-        tables = [
-            Table("What came in", ("", "count"), [row for row in rows.items() if row[1]]),
-            Table("Left out", ("", "count"), list(self.left_out.items())),
-            Table("Files that cannot be used", ("file", "why"), found.unusable),
-            Table("Clocks to check (see `wildfo clock`)", ("deployment", "why"), list(self.clock_warnings.items())),
-        ]
-        absent = "Absent images keep their labels. To find them, import again with --media-root."
-        return [
-            f"Added {counted(self.added, 'image')} to {self.dataset} from {self.source} ({self.format}). "
-            f"It holds {', '.join(counted(*each) for each in holds if each[0]) or 'no image'}.",
-            *(table for table in tables if table.rows),
-            *([absent] if found.errors[MISSING] else []),
-            *self.about,
-        ]
 
 
 def import_source(
@@ -182,12 +114,10 @@ def _opened(source: str, format: str | None, options: ReadOptions) -> tuple[Sour
 
 def _read(path: Path, format: str | None, options: ReadOptions) -> Source:
     progress.report("Opening the source")
-    if (format := format or registry.recognise(path) or FOLDER) != FOLDER:
+    if (format := format or registry.recognise(path, options) or FOLDER) != FOLDER:
         return registry.read(path, format, options)
     if path.is_file() and not folder.is_media(path.name):
-        raise UsageError(
-            f"{path} is in no format that wildfo recognises. Name one with --format: {', '.join(FORMATS)}."
-        )
+        raise UsageError(f"{path} is not a folder, an image or a clip. Leave out --format, or name the file's.")
     if options.run:
         raise UsageError(f"{path} holds images but no detections to store as a run. Import the results file with --as.")
     return folder.read(path)
@@ -209,23 +139,16 @@ def _import(
         raise WildfoError(f"{label} holds no images or clips.{_reasons(source.left_out)}")
     with store.exclusive(name, ACTIVITY):
         dataset = store.open_dataset(name, create=True)
-        add_absent = _register_runs(dataset, source)
-        deployment_records.take_in(dataset, source.deployments, source.notes, overwrite=not first)
-        if source.classes:
-            imports.add_classes(dataset, source.classes)
-        from_folders = source.format in _FROM_FOLDERS
-        placer = Placer(
-            dataset, source.notes, from_folders=from_folders, layout=layout, site=site, deployment=deployment
-        )
-        intake = Intake(source, choice, imports.clips(dataset))
-        runs = tuple(run.name for run in source.runs)
-        merger = Merger(dataset, placer.complete, runs, source.attach, add_absent, bool(layout or site or deployment))
-        tally = merger.merge(
-            intake.ready(placer.named(progress.track(chain(first, records), "Importing", source.total)))
-        )
+        if first:
+            tally = _add_images(dataset, source, chain(first, records), choice, layout, site, deployment)
+        else:
+            tally = Tally()
+            deployment_records.apply_table(dataset, source.deployments, source.notes)
         settled = settle(dataset)
+        progress.report("Indexing")
+        appearance.tidy(dataset)
     if first:
-        _check_something_came_in(label, source, intake.contents, tally)
+        _check_something_came_in(label, source, tally)
     return Imported(
         dataset=name,
         source=label,
@@ -236,8 +159,8 @@ def _import(
         replaced=tally.replaced,
         labelled=tally.labelled,
         attached=tally.attached,
-        contents=intake.contents,
-        runs=runs,
+        contents=tally.contents,
+        runs=tuple(run.name for run in source.runs),
         samples=settled.samples,
         sites=settled.sites,
         deployments=len(settled.deployments),
@@ -248,22 +171,58 @@ def _import(
     )
 
 
-def _register_runs(dataset: fo.Dataset, source: Source) -> bool:
-    """Whether absent images become samples. For results they do only where those started the dataset."""
-    stored, add_absent = store.RUNS.read(dataset), True
-    for run in source.runs:
-        known = stored.get(run.name) if dataset.has_sample_field(run.name) else None
-        if known and _ADDS_IMAGES not in known.options:
-            raise UsageError(
-                f"{dataset.name!r} has a run named {run.name!r} that wildfo made. Name this one with --as."
-            )
-        known = known or replace(run, options={**run.options, _ADDS_IMAGES: imports.is_empty(dataset)})
-        store.register_run(dataset, replace(known, classes=tuple(dict.fromkeys(known.classes + run.classes))))
-        add_absent &= known.options[_ADDS_IMAGES]
-    return add_absent or not source.attach
+def _add_images(
+    dataset: fo.Dataset,
+    source: Source,
+    records: Iterable[ImageRecord],
+    choice: FrameChoice | None,
+    layout: folder.Layout | None,
+    site: str | None,
+    deployment: str | None,
+) -> Tally:
+    records = _with_storable_runs(source, records)
+    runs = [_run_record(dataset, run) for run in source.runs]
+    deployment_records.fill_in(dataset, source.deployments)
+    imports.add_classes(dataset, source.classes)
+    from_folders = source.format in _FROM_FOLDERS
+    placer = Placer(dataset, source.notes, from_folders=from_folders, layout=layout, site=site, deployment=deployment)
+
+    def complete(batch: Batch) -> None:
+        placer.complete(batch)
+        # Only now, so that results that fit no image leave no run behind.
+        while runs and (batch.new or batch.writes):
+            store.register_run(dataset, runs.pop(0))
+
+    # Results for absent images become samples only in a dataset that those results started.
+    add_absent = not source.attach or all(run.options[_ADDS_IMAGES] for run in runs)
+    merger = Merger(dataset, source, complete, add_absent, rename=bool(layout or site or deployment))
+    intake = Intake(source, choice, imports.clips(dataset), merger.tally.contents)
+    return merger.merge(intake.ready(placer.named(progress.track(records, "Importing", source.total))))
 
 
-def _check_something_came_in(label: str, source: Source, contents: Contents, tally: Tally) -> None:
+def _with_storable_runs(source: Source, records: Iterable[ImageRecord]) -> Iterator[ImageRecord]:
+    """A file may call its run anything, even `site`."""
+    names = {run.name: store.run_name(run.name) for run in source.runs}
+    if len(set(names.values())) < len(names):
+        raise WildfoError(f"The source's runs have names that are too alike to tell apart: {', '.join(names)}.")
+    source.runs = [replace(run, name=names[run.name]) for run in source.runs]
+    if all(old == new for old, new in names.items()):
+        return iter(records)
+    return (replace(each, runs={names[run]: result for run, result in each.runs.items()}) for each in records)
+
+
+def _run_record(dataset: fo.Dataset, run: RunInfo) -> RunInfo:
+    """A run's record with this source's classes. Next month's results go into the same run."""
+    if not (known := store.RUNS.read(dataset).get(run.name)):
+        check_unused(dataset, run.name)
+        return replace(run, options={**run.options, _ADDS_IMAGES: imports.is_empty(dataset)})
+    if _ADDS_IMAGES not in known.options:
+        raise UsageError(f"{dataset.name!r} has a run named {run.name!r} that wildfo made. Name this one with --as.")
+    return replace(known, classes=tuple(dict.fromkeys(known.classes + run.classes)))
+
+
+def _check_something_came_in(label: str, source: Source, tally: Tally) -> None:
+    contents = tally.contents
     if not tally.added + tally.known:
         raise WildfoError(f"Nothing of {label} could be imported.{_reasons(source.left_out + tally.left_out)}")
     if contents.errors.total() == contents.images and (source.format == FOLDER or not contents.errors[MISSING]):

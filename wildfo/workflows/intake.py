@@ -2,83 +2,41 @@
 
 import os
 from bisect import bisect_left
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from datetime import datetime, timedelta
 from functools import lru_cache
 from itertools import groupby
 from pathlib import Path
 
-from wildfo.formats.folder import IMAGE_SUFFIXES, is_litter, is_video
+from wildfo.formats.folder import IMAGE_SUFFIXES, below_root, is_litter, is_video
 from wildfo.formats.source import Source
 from wildfo.media import clips, frames, matching
 from wildfo.media.decode import MediaError
 from wildfo.media.headers import MISSING, read_fingerprint, read_header
 from wildfo.media.selection import FrameChoice
 from wildfo.records import ImageRecord
-
-NAMED_FILES = 20
-"""How many unusable files the summary names."""
-
-
-@dataclass
-class Contents:
-    """What a source holds, whether or not the dataset has it already."""
-
-    images: int = 0
-    """Stills, frames, and clips that could not be read."""
-    boxes: int = 0
-    boxed: int = 0
-    blank: int = 0
-    with_species: int = 0
-    """Images with a label but no box."""
-    clips: int = 0
-    frames: int = 0
-    frames_read: int = 0
-    splits: Counter[str] = field(default_factory=Counter)
-    predictions: Counter[str] = field(default_factory=Counter)
-    """Boxes by run."""
-    errors: Counter[str] = field(default_factory=Counter)
-    unusable: list[tuple[str, str]] = field(default_factory=list)
-    """The first few files that are there but cannot be used, and why."""
-
-    def count(self, record: ImageRecord) -> None:
-        self.images += 1
-        if record.boxes:
-            self.boxed += 1
-            self.boxes += len(record.boxes)
-        elif record.species:
-            self.with_species += 1
-        elif record.boxes is not None:
-            self.blank += 1
-        if record.tags and (split := record.split):
-            self.splits[split] += 1
-        for run, result in record.runs.items():
-            self.predictions[run] += len(result.boxes)
-        if record.media_error:
-            self.errors[record.media_error] += 1
-            if record.media_error != MISSING and len(self.unusable) < NAMED_FILES:
-                self.unusable.append((record.filepath, record.media_error))
+from wildfo.workflows.import_summary import Contents
 
 
 class Intake:
-    def __init__(self, source: Source, choice: FrameChoice | None, known_clips: list[tuple[str, str, str]]) -> None:
+    def __init__(
+        self, source: Source, choice: FrameChoice | None, known_clips: list[tuple[str, str, str]], contents: Contents
+    ) -> None:
         """`known_clips` are the dataset's, as `store.imports.clips` gives them. Without a `choice`, clips stay out."""
-        self.contents = Contents()
+        self.contents = contents
         self._source, self._choice = source, choice
         self._by_fingerprint: dict[str, dict[str, str]] = defaultdict(dict)
-        self._by_name: dict[str | None, dict[str, matching.Tail]] = defaultdict(dict)
+        self._by_name: dict[str | None, dict[str, str]] = defaultdict(dict)
         for path, relative, folder in known_clips:
             self._by_fingerprint[frames.clip_fingerprint(folder)][path] = folder
-            self._by_name[matching.tail(path).part(0)][path] = matching.tail(path, relative)
+            self._by_name[matching.tail(path).part(0)][path] = relative
         self._stills = lru_cache(1)(_stills_in)
 
     def ready(self, records: Iterable[ImageRecord]) -> Iterator[ImageRecord]:
         for clip, group in groupby(records, lambda record: is_video(record.filepath) and record.filepath):
-            for record in self._of_clip(list(group)) if clip else map(self._with_header, group):
-                self.contents.count(record)
-                yield record
+            yield from self._of_clip(list(group)) if clip else map(self._with_header, group)  # noqa: B031
 
     def _with_header(self, record: ImageRecord) -> ImageRecord:
         header = read_header(record.filepath)
@@ -97,7 +55,10 @@ class Intake:
             self._source.left_out["clips (see --frames)"] += 1
             return []
         self.contents.clips += 1
-        path = self._found(records[0])
+        if found := self._found(records[0]):
+            for record in records:
+                record.filepath, record.source_root = found
+        path = records[0].filepath
         timed = [record for record in records if record.clip_time is not None]
         if not (fingerprint := read_fingerprint(path)):
             return [_without_pixels(record, None, MISSING) for record in records]
@@ -123,13 +84,15 @@ class Intake:
         )
         return [self._frame(record, path, folder, time, start) for record, time in pairs]
 
-    def _found(self, record: ImageRecord) -> str:
-        """The dataset's own path of a clip that a result or a table names by another machine's."""
+    def _found(self, record: ImageRecord) -> tuple[str, str] | None:
+        """The dataset's own path and source folder of a clip that a file names by another machine's path."""
         theirs = matching.tail(record.relative_path or record.filepath)
         if not (known := self._by_name.get(theirs.part(0))) or Path(record.filepath).exists():
-            return record.filepath
-        index = matching.match([theirs], list(known.values()))[0]
-        return list(known)[index] if index >= 0 else record.filepath
+            return None
+        if (index := matching.match([theirs], [matching.tail(*each) for each in known.items()])[0]) < 0:
+            return None
+        path, relative = list(known.items())[index]
+        return path, str(Path(path[: -len(relative)]))
 
     def _folder(self, path: str, fingerprint: str) -> Path:
         copies = self._by_fingerprint[fingerprint]
@@ -153,12 +116,12 @@ class Intake:
         frame = replace(
             record,
             filepath=str(folder / name),
-            relative_path=f"{record.relative_path}/{name}",
             clip=clip,
             clip_time=time,
             captured_at=start and start + timedelta(seconds=time),
             tags=list(record.tags),
         )
+        frame.relative_path = f"{below_root(frame)}/{name}"
         return self._with_header(frame)
 
 

@@ -9,7 +9,7 @@ import pickle
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import PureWindowsPath
 from tempfile import TemporaryFile
 from typing import IO, Any
@@ -18,11 +18,14 @@ import fiftyone as fo
 import numpy as np
 
 from wildfo import files, progress, store
+from wildfo.formats.folder import below_root
+from wildfo.formats.source import Source
 from wildfo.media import matching
-from wildfo.media.headers import read_fingerprint
+from wildfo.media.headers import MISSING, Header, read_fingerprint, read_header
 from wildfo.records import TRUTH, Box, ImageRecord, Origin
-from wildfo.store import imports
+from wildfo.store import documents, imports
 from wildfo.store.writing import batches, change, write
+from wildfo.workflows.import_summary import Contents
 
 REPLACED = "replaced: another file is now at this path"
 
@@ -39,6 +42,7 @@ class Tally:
     """Known images that got labels."""
     attached: int = 0
     """Known images that got a run's results."""
+    contents: Contents = field(default_factory=Contents)
     left_out: Counter[str] = field(default_factory=Counter)
     notes: Counter[str] = field(default_factory=Counter)
 
@@ -52,6 +56,8 @@ class Batch:
     """Records that were found at their path, each with its sample."""
     replacing: list[ImageRecord] = field(default_factory=list)
     """Records whose path held another file before."""
+    without_site: list[tuple[ImageRecord, ImageRecord]] = field(default_factory=list)
+    """Records whose samples lack a site, as those of a dataset made in FiftyOne do."""
     writes: list[Any] = field(default_factory=list)
 
 
@@ -60,17 +66,16 @@ class Merger:
     """One import's way into a dataset."""
 
     dataset: fo.Dataset
+    source: Source
     complete: Callable[[Batch], None]
-    """Called with each batch before its new records are stored."""
-    runs: Sequence[str] = ()
-    attach: bool = False
-    """The records are results, whose file paths are guesses."""
+    """Called with each batch before it is stored."""
     add_absent: bool = True
     rename: bool = False
     """The user named the sites, so known images take those names too."""
     tally: Tally = field(default_factory=Tally)
 
     def __post_init__(self) -> None:
+        self.runs, self.attach = [run.name for run in self.source.runs], self.source.attach
         self._first = imports.is_empty(self.dataset)
         self._everything = store.Selection(self.dataset)
         self._seen: set[str] = set()
@@ -110,6 +115,9 @@ class Merger:
             self._seen.add(record.filepath)
             if not (there := at_path.get(record.filepath)):
                 strangers.append(record)
+                continue
+            if self.attach and record.fingerprint and not any(_same_file_as(record, each) for each in there):
+                self.tally.left_out["results for files that have changed since their import (import them first)"] += 1
                 continue
             sample = self._same_file(record, there)
             if record.fingerprint and not self.attach:
@@ -237,6 +245,15 @@ class Merger:
         """Give a known sample what the record has and it lacks."""
         self.tally.known += sample.id not in self._taken
         self._taken.add(sample.id)
+        self._align_boxes(batch, sample, record)
+        # Only decoding finds damage in the middle of a file, and only the sample's own file can be missing.
+        if not record.fingerprint or (
+            record.fingerprint == sample.fingerprint and sample.media_error not in (REPLACED, MISSING)
+        ):
+            record.media_error = sample.media_error
+        self.tally.contents.count(record)
+        if not (self.attach or sample.site or record.site):
+            batch.without_site.append((record, sample))
         fields = self._new_labels(sample, record)
         self.tally.labelled += bool(fields)
         # The file that brings an image's labels knows its place and time better than its folders did.
@@ -246,6 +263,7 @@ class Merger:
             if ours is not None and ours != theirs and (theirs is None or name in trusted):
                 fields.append(name)
         if record.fingerprint and _file_of(record) != _file_of(sample) and self._may_move(sample, record):
+            record.relative_path = record.relative_path if record.clip else below_root(record)
             fields += (*imports.FILE_FIELDS, "clip")
         if record.split and not sample.split:
             record.tags = [*sample.tags, record.split]
@@ -253,6 +271,15 @@ class Merger:
         fields += self._new_results(sample, record)
         if fields:
             batch.writes += imports.addition(str(sample.id), record, fields)
+
+    def _align_boxes(self, batch: Batch, sample: ImageRecord, record: ImageRecord) -> None:
+        """Boxes that came without their image learn of its EXIF rotation when the two meet."""
+        if record.fingerprint and not sample.fingerprint and sample.boxes:
+            if turned := upright_truth(self.source, sample, read_header(record.filepath)):
+                batch.writes.append(change(str(sample.id), turned))
+        elif sample.fingerprint and not record.fingerprint and (record.width or self.source.orientation):
+            header = read_header(sample.filepath)
+            self.source.upright(record, header.orientation, header.width or 0, header.height or 0)
 
     def _may_move(self, sample: ImageRecord, record: ImageRecord) -> bool:
         """Results may lie beside another copy of their images, or at a path that has since held another card."""
@@ -290,9 +317,15 @@ class Merger:
 
     def _store(self, batch: Batch) -> None:
         self._await_insert()
+        self.complete(batch)
+        for record, sample in batch.without_site:
+            batch.writes += imports.addition(str(sample.id), record, ("site", "deployment") if record.site else ())
         if batch.writes:
             write(self.dataset, batch.writes)
-        self.complete(batch)
+        for record in batch.new:
+            self.tally.contents.count(record)
+            if self.attach and not record.clip:
+                record.relative_path = below_root(record)
         self.tally.added += len(batch.new)
         # The database stores one batch while the next one's headers are read.
         self._inserting = self._writer.submit(store.insert, self.dataset, batch.new)
@@ -300,6 +333,18 @@ class Merger:
     def _await_insert(self) -> None:
         if self._inserting:
             self._inserting.result()
+
+
+def upright_truth(source: Source, sample: ImageRecord, header: Header) -> dict[str, object]:
+    """Turn the boxes of a sample that was imported without its file, and give the change to store, if there is one."""
+    if sample.media_error != MISSING or any(box.origin is not Origin.IMPORTED for box in sample.boxes or ()):
+        return {}
+    turned = replace(sample, runs={})
+    source.upright(turned, header.orientation, header.width or 0, header.height or 0)
+    if turned.boxes == sample.boxes:
+        return {}
+    sample.boxes = turned.boxes
+    return {TRUTH: documents.detections(turned.boxes or (), sample.origin)}
 
 
 def _unspooled(spool: IO[bytes]) -> Iterator[ImageRecord]:
@@ -315,6 +360,10 @@ def _file_of(record: ImageRecord) -> tuple[str | None, ...]:
 
 def _same_time(record: ImageRecord, sample: ImageRecord) -> bool:
     return record.captured_at is not None and record.captured_at == sample.captured_at
+
+
+def _same_file_as(record: ImageRecord, sample: ImageRecord) -> bool:
+    return record.fingerprint == sample.fingerprint or _is_copied_again(record, sample)
 
 
 def _is_copied_again(record: ImageRecord, sample: ImageRecord) -> bool:

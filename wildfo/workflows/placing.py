@@ -2,13 +2,16 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
+from datetime import datetime
 from functools import cache
 
 import fiftyone as fo
 
 from wildfo import store
-from wildfo.formats.folder import Layout, camera_folders
-from wildfo.records import ImageRecord
+from wildfo.formats.folder import Layout, below_root, camera_folders
+from wildfo.records import Deployment, ImageRecord
+from wildfo.store import imports
+from wildfo.survey import stays
 from wildfo.survey.sequences import Sequencer
 from wildfo.workflows.merging import Batch
 from wildfo.workflows.settling import camera_times
@@ -35,6 +38,7 @@ class Placer:
         self._dataset, self._notes, self._from_folders = dataset, notes, from_folders
         self._layout, self._site, self._deployment = layout, site, deployment
         self._deployments = store.DEPLOYMENTS.read(dataset)
+        self._names = stays.Names(self._deployments)
         self._folders = cache(camera_folders)
         self._places: dict[Camera, Place] = {}
         self._sequencer = Sequencer()
@@ -66,11 +70,7 @@ class Placer:
             record.sequence = record.sequence or self._sequencer.name(record)
 
     def _camera(self, record: ImageRecord) -> Camera:
-        # A frame's path below its source continues that of its clip.
-        folder = (record.relative_path or "").rsplit("/", 1 if record.clip_time is None else 2)
-        return self._folders(
-            record.source_root or "", folder[0] if len(folder) > 1 + (record.clip_time is not None) else ""
-        )
+        return self._folders(record.source_root or "", below_root(record).rpartition("/")[0])
 
     def _place_by_folders(self, batch: Batch) -> None:
         # Next month's files go where the camera's earlier ones are, whatever those have come to be called.
@@ -80,15 +80,24 @@ class Placer:
                 votes[self._camera(record)][sample.site, sample.deployment] += 1
         self._places |= {camera: places.most_common(1)[0][0] for camera, places in votes.items()}
         unplaced = defaultdict(list)
-        for record in batch.new:
+        for record in (*batch.new, *(record for record, _ in batch.without_site)):
             if not (record.site or record.deployment):
                 unplaced[self._camera(record)].append(record)
         reused = set(map(self._camera, batch.replacing))
         for camera, records in unplaced.items():
             if camera not in self._places:
                 self._places[camera] = self._place(camera, records, camera in reused)
+            site, name = self._places[camera]
+            # A table of deployments may have cut one camera's folder into several stays.
+            turns = [self._deployments[each] for each in self._names.at_site(site or name)]
+            cut = stays.in_turn(turns) and (name == site or name in self._deployments) and len(camera[1]) <= 1
             for record in records:
-                record.site, record.deployment = self._places[camera]
+                stay = stays.stay_at(turns, self._real_time(record, name)) if cut else None
+                record.site, record.deployment = site, stay.name if stay else name
+
+    def _real_time(self, record: ImageRecord, deployment: str) -> datetime | None:
+        known = self._deployments.get(deployment) or Deployment(deployment)
+        return record.captured_at and record.captured_at + known.clock_correction
 
     def _place(self, camera: Camera, records: list[ImageRecord], reused: bool) -> Place:
         source_name, folders = camera
@@ -97,8 +106,18 @@ class Placer:
         if (reused or not folders) and (other := self._another_camera(name, records)):
             self._notes[f"cards from another camera than {name!r}, kept apart as {other!r} (see --site)"] += 1
             return other if site == name else site, other
+        if name not in self._deployments:
+            name = self._listed(name, site) or name
         known = self._deployments.get(name)
         return (known and known.site) or site, name
+
+    def _listed(self, name: str, site: str) -> str | None:
+        """The deployment that a table named for this folder before any of its images came."""
+        listed = self._names.exact(name) or self._names.exact(name.rpartition("/")[2])
+        if not listed or listed in {each for _, each in self._places.values()}:
+            return None
+        elsewhere = name != site and listed not in self._names.at_site(site)
+        return None if elsewhere or imports.of_deployments(self._dataset, [listed]).count() else listed
 
     def _another_camera(self, name: str, records: list[ImageRecord]) -> str | None:
         """An unused name for a card, unless it may continue the deployment that has its name."""

@@ -1,0 +1,99 @@
+from datetime import datetime, timedelta
+
+import pytest
+
+import wildfo
+from tests.cards import at, card, photo, stored, untidied  # noqa: F401
+from wildfo.errors import UsageError
+
+pytestmark = pytest.mark.usefixtures("untidied")
+
+
+def records(name):
+    return {each.name: each for each in wildfo.list_deployments(name).deployments}
+
+
+def test_a_clock_is_flagged_corrected_and_restored(tmp_path, cli, dataset_name):
+    reset = datetime(2000, 1, 1)
+    card(tmp_path / "A", [reset, reset + timedelta(seconds=5), None])
+    card(tmp_path / "B", [at(0)])
+    assert list(wildfo.import_source(tmp_path, dataset_name).clock_warnings) == ["A"]
+    before = stored(dataset_name)
+    for _ in range(2):
+        cli("clock", dataset_name, "A", "--first-photo", "2024-05-01 12:00")
+    assert [each.captured_at for each in stored(dataset_name)] == [at(0), at(5), None, at(0)]
+    assert (records(dataset_name)["A"].start, records(dataset_name)["A"].clock_warning) == (at(0), None)
+
+    card(tmp_path / "A", [reset + timedelta(seconds=50)], first=4)
+    wildfo.import_source(tmp_path, dataset_name)
+    assert (stored(dataset_name)[-1].captured_at, stored(dataset_name)[-1].sequence) == (at(50), before[0].sequence)
+    cli("clock", dataset_name, "A", "--shift", "-1h")
+    assert stored(dataset_name)[0].captured_at == reset - timedelta(hours=1)
+    cli("clock", dataset_name, "A", "--undo")
+    assert stored(dataset_name)[:4] == before
+    assert "Deployments: A, B" in cli("clock", dataset_name, "C", "--undo", status=2)
+
+
+def test_editing_a_record(tmp_path, cli, dataset_name):
+    card(tmp_path / "A/cam 1", [at(0)])
+    wildfo.import_source(tmp_path, dataset_name)
+    cli(
+        *("edit-deployment", dataset_name, "Cam_1", "--site", "ridge", "--latitude", "-12.5", "--longitude", "69"),
+        *("--start", "2024-04-30", "--end", "31.05.2024", "--utc-offset", "0", "--outage", "2024-05-10..2024-05-12"),
+    )
+    card(tmp_path / "A/cam 1", [at(days=3)], first=2)
+    wildfo.import_source(tmp_path, dataset_name)
+    known = records(dataset_name)["A/cam 1"]
+    assert (known.start, known.end, known.inferred) == (datetime(2024, 4, 30), datetime(2024, 5, 31, 23, 59, 59), False)
+    assert (known.utc_offset, known.outages) == (
+        timedelta(),
+        ((datetime(2024, 5, 10), datetime(2024, 5, 12, 23, 59, 59)),),
+    )
+    assert [(each.site, each.location) for each in stored(dataset_name)] == [("ridge", (-12.5, 69))] * 2
+    assert "+00:00" in cli("deployments", dataset_name)
+    for wrong in ({"start": "01/02/2024"}, {"end": "2020-01-01"}, {"latitude": 91}, {"utc_offset": "Europe/Paris"}):
+        with pytest.raises(UsageError):
+            wildfo.edit_deployment(dataset_name, "A/cam 1", **wrong)
+    assert records(dataset_name)["A/cam 1"] == known
+
+
+def test_a_place_comes_from_gps_only_where_the_photos_agree(tmp_path, dataset_name):
+    for site, degrees in (("fixed", 10), ("carried", 11)):
+        photo(tmp_path / site / "1.jpg", gps=("N", (10, 0, 0), "E", (20, 0, 0)))
+        photo(tmp_path / site / "2.jpg", gps=("N", (degrees, 0, 0), "E", (20, 0, 0)))
+    wildfo.import_source(tmp_path, dataset_name)
+    assert {name: each.location for name, each in records(dataset_name).items()} == {"carried": None, "fixed": (10, 20)}
+
+
+TABLE = """deployment,site,latitude,longitude,start,end,utc_offset
+CAM1,A,1,2,2024-04-30,2024-06-30,+02:00
+B,B,3,4,2024-04-30,2024-06-30,-05:00
+C-may,C,5,6,2024-04-30,2024-05-20,+01:00
+C-june,C,5,6,2024-05-21,2024-06-30,+01:00
+stolen,D,7,8,2024-04-30,2024-05-02,+01:00
+"""
+
+
+def test_a_table_of_deployments_finds_its_cameras(tmp_path, dataset_name):
+    for camera in ("A/cam1", "B/left", "B/right", "C"):
+        card(tmp_path / "cards" / camera, [at(0), at(days=40)])
+    wildfo.import_source(tmp_path / "cards", dataset_name)
+    (tmp_path / "deployments.csv").write_text(TABLE)
+    for _ in range(2):
+        wildfo.import_source(tmp_path / "deployments.csv", dataset_name)
+        listed = wildfo.list_deployments(dataset_name)
+        assert listed.images == {"A/cam1": 2, "B/left": 2, "B/right": 2, "C-june": 1, "C-may": 1, "stolen": 0}
+        assert [each.location.latitude for each in stored(dataset_name)] == [1, 1, 3, 3, 3, 3, 5, 5]
+        assert [each.utc_offset.total_seconds() / 3600 for each in listed.deployments] == [2, -5, -5, 1, 1, 1]
+        assert not any(each.inferred or each.clock_warning for each in listed.deployments)
+        wildfo.import_source(tmp_path / "cards", dataset_name)
+
+
+def test_the_table_may_come_before_the_cards(tmp_path, dataset_name):
+    (tmp_path / "deployments.csv").write_text(TABLE)
+    wildfo.import_source(tmp_path / "deployments.csv", dataset_name)
+    for camera in ("A/cam1", "B", "C"):
+        card(tmp_path / "cards" / camera, [at(0), at(days=40)])
+    wildfo.import_source(tmp_path / "cards", dataset_name)
+    assert [each.deployment for each in stored(dataset_name)] == ["CAM1", "CAM1", "B", "B", "C-may", "C-june"]
+    assert [each.location.latitude for each in stored(dataset_name)] == [1, 1, 3, 3, 5, 5]
