@@ -70,6 +70,15 @@ def test_held_out_images_and_sites_are_skipped_unless_named(photo, stored):
         wildfo.mine(dataset.match_tags("val"), purpose="errors")
 
 
+def test_missing_files_are_mined_and_broken_ones_are_not(photo, stored):
+    away, broken = (photo(FOX, media_error=why, runs={"a": []}) for why in ("missing file", "truncated file"))
+    dataset = stored(away, broken, photo())
+    result = wildfo.mine(dataset)
+    assert set(reasons(result)) == {away.id} and "files of 1 pick are missing" in str(result)
+    with pytest.raises(WildfoError, match="processed none"):
+        wildfo.mine(dataset, purpose="unlabelled")
+
+
 def test_suspect_labels(photo, stored):
     missing = photo(FOX, runs={"a": saw() + saw(where=RIGHT)})
     misnamed = photo([Box("hare", LEFT)], runs={"a": saw() + saw("hare", 0.05)})

@@ -14,9 +14,9 @@ from wildfo.media.decode import MediaError, read_image
 
 MODEL = "facebook/dinov2-small"
 INPUT_PIXELS = 224
-MEAN, DEVIATION = np.float32([0.485, 0.456, 0.406]), np.float32([0.229, 0.224, 0.225])
-MIN_SIMILARITY = 0.95
-"""Cosine."""
+MEAN, DEVIATION = np.array([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]], dtype=np.float32)
+MIN_SIMILARITY = 0.92
+"""Cosine. A much smaller copy of a photo still reaches this; another photo of the same species does not."""
 
 
 class Embedder:

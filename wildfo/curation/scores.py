@@ -148,7 +148,7 @@ def uncertainty(run: Run) -> pl.DataFrame:
     hidden = np.where(boxes > 0, hidden, np.maximum(hidden, strongest / max(run.threshold, np.finfo(float).eps)))
     doubted, hiding = np.flatnonzero(unsure), np.flatnonzero(hidden)
     parts = [
-        findings(doubted, unsure[doubted], "has a box at confidence {}", low=weakest[doubted].round(2)),
+        findings(doubted, unsure[doubted], "is unsure, down to confidence {}", low=weakest[doubted].round(2)),
         findings(hiding, hidden[hiding], "may miss something: a faint box at {}", high=strongest[hiding].round(2)),
         findings(found.image[same.found], np.ones(len(same.found)), "boxes {} twice", name=names(found, same.found)),
         findings(

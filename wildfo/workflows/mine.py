@@ -14,6 +14,7 @@ from wildfo.curation import duplicates, holdout, mining
 from wildfo.curation.mining import ERRORS, LABELS, PURPOSES, UNLABELLED, Miner
 from wildfo.display import Block, Result, Table, counted
 from wildfo.errors import UsageError, WildfoError
+from wildfo.media.headers import MISSING
 from wildfo.records import HELD_OUT, REPEAT, TRUTH, RunInfo
 from wildfo.store import marks
 from wildfo.store.documents import NO_LABEL
@@ -148,8 +149,11 @@ def mine(
         marks.save(dataset, save_as, picks.table["id"].to_list(), about, marks.SCORE, reverse=True)
 
     left_out["not processed, or failed"] = len(pool) - scored
-    left_out["a better frame of their sequence"] = picks.same_sequence
+    left_out["their sequence has a better frame"] = picks.same_sequence
     left_out["near duplicates of a pick"] = picks.near_duplicates
+    notes = list(dict.fromkeys(miner.notes))
+    if absent := selection.only(picks.table["id"]).having("media_error", [MISSING]).count():
+        notes.append(f"The files of {counted(absent, 'pick')} are missing. Bring them back to view or export them.")
     return Mining(
         purpose=purpose,
         tag=save_as,
@@ -161,7 +165,7 @@ def mine(
         sites=dict(Counter(picks.table["site"].drop_nulls())),
         species=dict(Counter(picks.table.filter(~pl.col("negative"))["label"].drop_nulls())),
         left_out=dict(+left_out),
-        notes=tuple(dict.fromkeys(miner.notes)),
+        notes=tuple(notes),
     )
 
 
@@ -188,7 +192,8 @@ def _pool(selection: store.Selection, purpose: str | None) -> tuple[str, pl.Seri
     if not selection.is_whole:
         table = table.join(store.read(selection).table, on="id", how="semi", maintain_order="left")
     named = selection.tag is not None and (selection.tag in HELD_OUT or table["held"].all())
-    faults = {"their file is missing, unreadable or replaced": pl.col("media_error").is_not_null()}
+    # Scores need no pixels, and a missing file may only be on a drive that is not plugged in.
+    faults = {"their file is unreadable or replaced": pl.col("media_error").fill_null(MISSING) != MISSING}
     if purpose != LABELS and not named:
         faults = {_HELD: pl.col("held"), "duplicates or sequence-mates of held-out images": pl.col("relative")} | faults
     boxed = pl.col("origin").is_not_null()

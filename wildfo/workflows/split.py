@@ -12,6 +12,7 @@ from wildfo.curation import duplicates, groups, splitting
 from wildfo.curation.splitting import UNASSIGNED
 from wildfo.display import Block, Result, Table, counted
 from wildfo.errors import UsageError, WildfoError
+from wildfo.evaluation.classes import listed
 from wildfo.records import SPLITS, TRUTH
 from wildfo.store import marks
 
@@ -91,7 +92,7 @@ class Split(Result):
             *((f"images of {name}", *counts.values()) for name, counts in self.classes.items()),
         ]
         blocks: list[Block] = [
-            f"Assigned {counted(self.assigned, 'image')} by whole {self.by}s; {self.kept:,} kept their split."
+            f"Assigned {counted(self.assigned, 'image')}, {self.by} by {self.by}; {self.kept:,} kept their split."
             if self.assigned
             else f"No image was assigned; {self.kept:,} kept their split. --reset starts afresh.",
             Table("Split", ("", *SPLITS), rows),
@@ -104,8 +105,9 @@ class Split(Result):
             )
         if empty := [name for name in SPLITS if self.shares[name] and not self.images[name]]:
             blocks.append(f"Nothing was left for {' or '.join(empty)}: too few separate {self.by}s were free to place.")
-        if untrained := [name for name, counts in self.classes.items() if not counts["train"]]:
-            blocks.append(f"train has no image of {', '.join(untrained)}.")
+        for part in SPLITS:
+            if self.images[part] and (absent := [name for name, counts in self.classes.items() if not counts[part]]):
+                blocks.append(f"{part} has no image of {listed(absent)}.")
         return blocks + self.audit.display()
 
 
