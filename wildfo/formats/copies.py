@@ -24,6 +24,8 @@ MAX_STEM_CHARACTERS = 60
 CHUNK_IMAGES = 64
 THREADS = min(os.cpu_count() or 1, 4)
 
+WITHHELD = "not public"
+
 _JPEG = (".jpg", ".jpeg", ".mpo")
 
 Outcome = tuple[ImageRecord, Path, str | None]
@@ -50,6 +52,8 @@ class Copier:
     strip_gps: bool = False
     watchers: Collection[str] | None = None
     """The runs that have a class for people. By default, all."""
+    withhold_people: bool = False
+    """Copy no image that shows a person unblurred, or that nobody has checked."""
     counts: Counter[str] = field(default_factory=Counter)
     """What was done, as plural phrases."""
 
@@ -78,6 +82,8 @@ class Copier:
             return (record, destination, str(error)), None
 
     def _put(self, record: ImageRecord, destination: Path) -> str:
+        if self.withhold_people and not self.blur_people and anonymise.shows_people(record, self.watchers) is not False:
+            raise MediaError(WITHHELD)
         header = read_header(record.filepath)
         if header.error:
             raise MediaError(header.error)

@@ -193,25 +193,23 @@ def write(export: Export, out: Path) -> None:
                 record.width,
                 record.height,
             ]
-            for cells in _rows(record, export):
+            for cells in _rows(record):
                 add([*image, *about, *map(cells.get, COLUMNS[len(image) + len(about) :])])
-            export.written["images"] += 1
+            export.count(record)
     if export.deployments:
         rounded = [replace(each, location=export.rounded(each.location)) for each in export.deployments.values()]
         deployments.write(out / deployments.FILE, rounded)
 
 
-def _rows(record: ImageRecord, export: Export) -> Iterator[dict[str, object]]:
+def _rows(record: ImageRecord) -> Iterator[dict[str, object]]:
     def boxed(box: Box) -> dict[str, object]:
         return {"species": box.label, **dict(zip(_FRACTIONS, (round(side, 6) for side in box.xywh), strict=True))}
 
     for box in record.boxes or ():
-        export.written["boxes"] += 1
         yield {"state": "boxed", **boxed(box), "crowd": box.crowd or None, "origin": box.origin}
     if record.boxes == []:
         yield {"state": "confirmed blank", "species": BLANK, "level": "image", "origin": record.origin}
     for label in record.species or ():
-        export.written["labels without a box"] += 1
         about = {role: getattr(label, role) for role in ("level", "count", "origin", *_ABOUT)}
         yield {"state": "present, not boxed", "species": label.label, **about}
     if record.species == []:
@@ -220,7 +218,6 @@ def _rows(record: ImageRecord, export: Export) -> Iterator[dict[str, object]]:
         yield {"state": "not labelled"}
     for run, outcome in record.runs.items():
         for box in outcome.boxes:
-            export.written["machine-made boxes"] += 1
             yield {"state": "detected", **boxed(box), "origin": "machine", "run": run, "confidence": box.confidence}
         if not outcome.boxes:
             state = "failed" if outcome.error else "nothing found"

@@ -19,6 +19,7 @@ from wildfo.formats.locate import NOT_MEDIA, locate, names_media, slashed
 from wildfo.formats.source import ReadOptions, Source
 from wildfo.formats.target import Export, below
 from wildfo.labels import ANIMAL, GENERIC_CLASSES, generic_class, is_blank
+from wildfo.media.decode import MediaError
 from wildfo.records import DEFAULT_THRESHOLD, REPEAT, XYWH, Box, ImageRecord, Prediction, RunInfo
 
 FILE = "detections.json"
@@ -219,14 +220,14 @@ def write(export: Export, out: Path) -> None:
                 {"frames_processed": sorted(done), "detections": boxes} if done else {"failure": frames[0][1].error}
             )
             add({"file": below(export.media_root, clip), "frame_rate": rate, **result})
-            export.written["clips"] += 1
+            export.written["frames of clips"] += len(frames)
 
 
-def _frame_rate(clip: str) -> float | None:
-    import av
+def _frame_rate(path: str) -> float | None:
+    from wildfo.media.clips import open_clip  # FFmpeg takes a while to load.
 
     try:
-        with av.open(clip) as container:
-            return float(container.streams.video[0].average_rate or 0) or None
-    except (av.FFmpegError, IndexError):
+        with open_clip(path) as clip:
+            return float(clip._stream.average_rate or 25)
+    except MediaError:
         return None

@@ -15,7 +15,7 @@ class PublishOptions:
     """How to write an export in one of the field's formats."""
 
     runs: tuple[str, ...] = ()
-    """Runs to write, marked as machine-made. MegaDetector JSON takes one, by default the dataset's only one."""
+    """Runs to write, marked as machine-made. By default all; MegaDetector JSON takes one, Pascal VOC none."""
     conf: float | None = None
     """The confidence from which a run's boxes are written. By default its threshold; for MegaDetector JSON, all."""
     media: str | None = None
@@ -52,16 +52,28 @@ class Export:
     """What a writer writes, and what it has to say about it."""
 
     title: str
-    items: Iterable[Item]
     options: PublishOptions
     runs: list[RunInfo]
     deployments: dict[str, Deployment]
     """Those of the images, with the photos' dates and place where none were stated."""
     media_root: Path | None
     """None when the export holds its own images."""
+    classes: list[str]
+    scientific_names: dict[str, str]
+    """By label. A box has none of its own, but a label of the same species elsewhere may."""
+    items: Iterable[Item] = ()
     written: Counter[str] = field(default_factory=Counter)
     left_out: Counter[str] = field(default_factory=Counter)
     remarks: list[str] = field(default_factory=list)
+
+    def count(self, record: ImageRecord) -> None:
+        """Note that an image was written with all its labels."""
+        self.written["images"] += 1
+        self.written["true boxes"] += len(record.boxes or ())
+        self.written["confirmed blanks"] += record.boxes == []
+        self.written["labels without a box"] += len(record.species or ())
+        for run, outcome in record.runs.items():
+            self.written[f"machine-made boxes of {run}"] += len(outcome.boxes)
 
     def place(self, record: ImageRecord) -> Location | None:
         """Where an image was taken, as exactly as may be told."""

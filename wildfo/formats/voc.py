@@ -5,6 +5,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 from xml.etree import ElementTree
@@ -77,7 +78,9 @@ def read(path: Path, options: ReadOptions) -> Source:
     def images() -> Iterator[ImageRecord]:
         for annotation, record in zip(annotations, records, strict=True):
             above, _, stem = annotation.file.rpartition("/")
-            record.tags = splits.get(stem) or list(filter(None, [split_in(above)]))
+            record.tags = list(
+                splits.get(_place(annotation.file)) or splits.get(stem.casefold()) or filter(None, [split_in(above)])
+            )
             record.width, record.height = annotation.size or (None, None)
             labels = Labels(source)
             size = size_of(record, options.orientation) if annotation.objects else None
@@ -190,7 +193,7 @@ def _image_sets(top: Path, options: ReadOptions) -> dict[str, list[str]]:
         # `trainval.txt` repeats two splits, and `zebra_train.txt` lists every image for one class.
         if file.stem.isalpha() and (split := split_in(file.stem)):
             for line in filter(None, map(str.strip, file.read_text(options.encoding, "replace").splitlines())):
-                splits.setdefault(line, []).append(split)
+                splits.setdefault(slashed(line).casefold(), []).append(split)
     return splits
 
 
@@ -212,7 +215,7 @@ def write(export: Export, out: Path) -> None:
                 if split not in lists:
                     lists[split] = stack.enter_context((sets / f"{split}.txt").open("w", newline="\n"))
                 lists[split].write(f"{stem}\n")
-            export.written.update(images=1, boxes=len(record.boxes or ()))
+            export.count(replace(record, species=None))
 
 
 def _annotation(record: ImageRecord, width: int, height: int, name: str) -> str:
