@@ -80,6 +80,29 @@ def test_an_undated_image_clouds_the_days_between_its_neighbours(stored, image):
     assert histories(tables, "fox") == {"a": [1, 0, None, None, None, 0, None, None]}
 
 
+def test_a_reset_clock_adds_no_effort_no_absence_and_no_activity(stored, image):
+    reset = -25 * 365 * DAY
+    days = [600, DAY + 600, *range(reset + 600, reset + 1200, 60)]
+    dataset = stored(
+        [image(minutes, ["fox"], site=site) for site in "ab" for minutes in days],
+        [
+            Deployment("a", clock_warning="time jumps"),
+            Deployment("b", start=may(1), end=may(4), clock_warning="time jumps"),
+        ],
+    )
+    tables = wildfo.survey_tables(dataset)
+    assert [site.trap_nights for site in tables.effort] == [3, 1]
+    assert histories(tables, "fox")["b"] == [1, 1, None, None]
+    assert tables.activity == ()
+    assert "activity curves for that reason: 22 events" in str(tables)
+
+
+def test_photos_without_times_or_places_give_empty_tables(stored, image, tmp_path):
+    for records in ([], [image(None, ["fox"], site=None)], [image(None, ["fox"])]):
+        tables = wildfo.survey_tables(stored(records), out=tmp_path / str(len(list(tmp_path.iterdir()))))
+        assert tables.events == tables.effort == tables.rates == ()
+
+
 def test_a_view_cannot_turn_hidden_images_into_absences(stored, image):
     dataset = stored([image(0, ["fox"], night=True), image(DAY, ["fox"], night=False), image(0, ["fox"], site="b")])
     tables = wildfo.survey_tables(dataset.match(F("night") == True))  # noqa: E712

@@ -79,11 +79,11 @@ class Camera:
             gain = (0.26 + 0.68 * reach**1.3) * (1 - 0.42 * x**2) * np.ones(3, np.float32)
             glow, sky = 0 * gain + 4, 0 * gain + 10
         else:
-            gain = vignette * np.float32(_TINT[light])
+            gain = vignette * np.array(_TINT[light], np.float32)
             sun = np.exp(-((x + 0.5) ** 2) * 1.4 - (y - (0.3 if light == "dusk" else 0)) ** 2 * 7)
-            glow = sun * np.float32((56, 26, 6) if light == "dusk" else (34, 28, 12))
+            glow = sun * np.array((56, 26, 6) if light == "dusk" else (34, 28, 12), np.float32)
             low = (y / scene.horizon).clip(0, 1) + 0 * x
-            sky = np.float32((84, 78, 140)) * (1 - low) + np.float32((255, 168, 96)) * low
+            sky = np.array((84, 78, 140), np.float32) * (1 - low) + np.array((255, 168, 96), np.float32) * low
         lit = cv2.multiply(pixels, _enlarge(gain * 128, size), scale=1 / 128)
         if light != "day":
             share = cv2.blur(scene.sky.astype(np.float32), (3, 3)) * 0.8

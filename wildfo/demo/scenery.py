@@ -94,7 +94,7 @@ class _Painter:
     def sky(self) -> None:
         size = (self.width // 4, self.height // 4)
         down = np.linspace(0, 1 / self.horizon, size[1], dtype=np.float32).clip(0, 1)[:, None, None]
-        sky = np.float32((112, 164, 216)) * (1 - down) + mix(self.habitat.haze, (255, 250, 236), 0.6) * down
+        sky = np.array((112, 164, 216), np.float32) * (1 - down) + mix(self.habitat.haze, (255, 250, 236), 0.6) * down
         clouds = (noise(self.rng, size, (4, 11), 4) * 0.55 - 0.05).clip(0, 0.9)[..., None]
         self.pixels[:] = cv2.resize((sky * (1 - clouds) + 252 * clouds).astype(np.uint8), (self.width, self.height))
 
@@ -121,12 +121,16 @@ class _Painter:
         size = (self.width // 2, (self.height - top) // 2)
         down = np.linspace(0, 1, size[1], dtype=np.float32)[:, None, None]
         far, near = mix(mix(self.turf, _SUN, 0.2), self.habitat.haze, 0.25), mix(self.turf, _SHADE, 0.16)
-        ground = far * (1 - down) + near * down + noise(self.rng, size, (5, 12), 5)[..., None] * np.float32((11, 8, 4))
+        ground = (
+            far * (1 - down)
+            + near * down
+            + noise(self.rng, size, (5, 12), 5)[..., None] * np.array((11, 8, 4), np.float32)
+        )
         across = np.linspace(0, ASPECT, size[0])
         foot = self.horizon + down[..., 0] * (1 - self.horizon)
         ragged = noise(self.rng, size, (14, 22))
         worn = (2.2 - np.abs(foot - self._path(across)) / 0.02 + 0.4 * ragged).clip(0, 0.8)[..., None]
-        ground = ground * (1 - worn) + (np.float32((176, 154, 116)) + 5 * ragged[..., None]) * worn
+        ground = ground * (1 - worn) + (np.array((176, 154, 116), np.float32) + 5 * ragged[..., None]) * worn
         self.pixels[top:] = cv2.resize(ground.clip(0, 255).astype(np.uint8), (self.width, self.height - top))
         if self.habitat.lake:
             self._lake(top)
@@ -139,7 +143,7 @@ class _Painter:
         mirror = cv2.blur(cv2.resize(self.pixels[top - 2 * rows : top][::-1], (self.width, rows)), (13, 3))
         water = (
             0.6 * mirror
-            + 0.4 * np.float32((128, 172, 206))
+            + 0.4 * np.array((128, 172, 206), np.float32)
             + 5 * noise(self.rng, (self.width, rows), (9, 30))[..., None]
         )
         shore = rows * (0.8 + 0.08 * noise(self.rng, (self.width, 1), (5, 1))).clip(0, 0.98)

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import groupby
 from operator import itemgetter
+from typing import Any
 
 import fiftyone as fo
 import polars as pl
@@ -26,7 +27,7 @@ from wildfo.survey.repeats import Spot
 
 SPOTS = Catalog("repeats", Spot)
 
-_TYPES = {
+_TYPES: dict[str, Any] = {
     "confidence": pl.Float64,
     "suppressed": pl.List(pl.String),
     "raw_label": pl.String,

@@ -10,6 +10,7 @@ import polars as pl
 
 from wildfo.boxes import Array
 from wildfo.records import Deployment
+from wildfo.survey.clocks import DATE_SLACK, LONGEST_PAUSE
 from wildfo.survey.sightings import Sightings
 
 LOST_DAY = timedelta(hours=12)
@@ -84,6 +85,24 @@ def _day(time: date) -> int:
     return time.toordinal() - _EPOCH.toordinal()
 
 
+def _stated(record: Deployment) -> bool:
+    return bool(record.start and record.end and not record.inferred)
+
+
+def misdated(images: pl.DataFrame, deployments: Mapping[str, Deployment]) -> pl.Series:
+    """Per image: its camera's clock looks wrong, and no stated deployment dates vouch for its time."""
+    rows = [
+        (name, *((r.start, r.end) if _stated(r) else (None, None)))
+        for name, r in deployments.items()
+        if r.clock_warning
+    ]
+    schema: dict = {"deployment": pl.String, "start": pl.Datetime("us"), "end": pl.Datetime("us")}
+    doubted = pl.DataFrame(rows, schema, orient="row").with_columns(warned=True)
+    vouched = pl.col("captured_at").is_between(pl.col("start") - DATE_SLACK, pl.col("end") + DATE_SLACK)
+    joined = images.select("deployment", "captured_at").join(doubted, "deployment", how="left", maintain_order="left")
+    return joined.select(pl.col("warned").fill_null(False) & ~vouched.fill_null(False)).to_series()
+
+
 def calendars(
     seen: Sightings, deployments: Mapping[str, Deployment], season: tuple[date | None, date | None] = (None, None)
 ) -> dict[str, Calendar]:
@@ -91,16 +110,20 @@ def calendars(
     cameras: dict[str, list[tuple[Deployment, Array]]] = defaultdict(list)
     occupied = np.zeros(len(seen.images), bool)
     occupied[seen.rows["image"].to_numpy()] = True
-    # An animal without a date is, for each day that it may belong to, as bad as an unread image.
-    images = seen.images.with_columns(doubt=~pl.col("read") | (pl.lit(occupied) & pl.col("captured_at").is_null()))
+    images = seen.images.with_columns(occupied=occupied, misdated=misdated(seen.images, deployments))
     for (site, name), card in images.drop_nulls("site").group_by("site", "deployment"):
-        record = deployments.get(name) or Deployment(name)
-        first, last = card.select(pl.min("captured_at").alias("first"), pl.max("captured_at")).row(0)
-        start, end = record.start or first, record.end or last
-        if start and end:
-            inferred = record.inferred or not (record.start and record.end)
-            stay = Deployment(name, start=start, end=end, inferred=inferred, outages=record.outages)
-            cameras[site].append((stay, _doubtful_days(card, _day(start), _day(end))))
+        record, times = deployments.get(name) or Deployment(name), card["captured_at"].drop_nulls().sort()
+        start, end = record.start or times.first(), record.end or times.last()
+        if not (isinstance(start, datetime) and isinstance(end, datetime)):
+            continue
+        outages = record.outages
+        if _stated(record):
+            card = card.with_columns(captured_at=pl.when(~pl.col("misdated")).then("captured_at"))
+        else:
+            # The years between a clock's factory date and the true one were not spent watching.
+            outages += tuple((times[after - 1], times[after]) for after in (times.diff() > LONGEST_PAUSE).arg_true())
+        stay = Deployment(name, start=start, end=end, inferred=not _stated(record), outages=outages)
+        cameras[site].append((stay, _doubtful_days(card, _day(start), _day(end))))
     found = {site: _calendar(cameras[site], season) for site in sorted(cameras)}
     return {site: calendar for site, calendar in found.items() if len(calendar.working)}
 
@@ -108,6 +131,8 @@ def calendars(
 def _doubtful_days(card: pl.DataFrame, first: int, last: int) -> Array:
     """Rows of (first, last) day. An undated image lies somewhere between its neighbours on the card."""
     day = pl.col("captured_at").cast(pl.Date).cast(pl.Int64)
+    # An animal without a date is, for each day that it may belong to, as bad as an unread image.
+    card = card.with_columns(doubt=~pl.col("read") | (pl.col("occupied") & day.is_null()))
     if card["captured_at"].has_nulls():
         card = card.sort(pl.coalesce("clip", "filepath"))
     spans = card.select("doubt", before=day.forward_fill().fill_null(first), after=day.backward_fill().fill_null(last))
@@ -136,7 +161,7 @@ def _calendar(cameras: list[tuple[Deployment, Array]], season: tuple[date | None
 
 def _downtime(outages: Iterable[tuple[datetime, datetime]], first: int, days: int) -> Array:
     """Seconds of each day that lie in an outage."""
-    midnights = (first + np.arange(days + 1)) * 86_400
+    midnights: Array = (first + np.arange(days + 1)) * 86_400
     lost, reached = np.zeros(days), np.iinfo(np.int64).min
     for start, end in np.array(sorted(outages), "datetime64[s]").astype(np.int64).tolist():
         start, reached = max(start, reached), max(end, reached)

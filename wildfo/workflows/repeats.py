@@ -128,7 +128,8 @@ def find_repeats(
     for name, value, low in (("The IoU", min_iou, 0.5), ("A confidence", conf, 0), ("The area", max_area, 0)):
         if not low <= value <= 1:
             raise UsageError(f"{name} must lie between {low} and 1, not {value}.")
-    if sheet is not None and (sheet := Path(sheet).expanduser()).suffix.lower() not in (".jpg", ".jpeg"):
+    out = None if sheet is None else Path(sheet).expanduser()
+    if out and out.suffix.lower() not in (".jpg", ".jpeg"):
         raise UsageError(f"The sheet is a JPEG, but {sheet} does not end in .jpg.")
     selection = flags.whole_deployments(store.select(target, tag))
     dataset = selection.dataset
@@ -149,8 +150,8 @@ def find_repeats(
             gone = {key: None for key, spot in stored.items() if spot.deployment in searched and not spot.confirmed}
             flags.SPOTS.write(dataset, {**gone, **{group.id: spot for spot, group in found}})
             groups += [group for _, group in found]
-    ranked = _ranked(selection, groups, sheet)
-    return Repeats(ranked, min_sequences, images.table.select(_CAMERA).to_series().null_count(), sheet)
+    ranked = _ranked(selection, groups, out)
+    return Repeats(ranked, min_sequences, images.table.select(_CAMERA).to_series().null_count(), out)
 
 
 def suppress_repeats(
@@ -242,7 +243,7 @@ def _by_camera(images: pl.DataFrame, image: Array, labels: pl.Series, xywh: Arra
     kinds = labels.replace({name: generic_class(name) for name in labels.unique()})
     table = pl.DataFrame({"camera": images.select(_CAMERA).to_series().gather(image), "kind": kinds}).with_row_index()
     usable = (np.abs(xywh) < 2).all(axis=1) & (xywh[:, 2:] > 0).all(axis=1)  # Others are not shares of a frame.
-    parts = table.filter(usable).drop_nulls().partition_by("camera", "kind", as_dict=True)
+    parts = table.filter(np.asarray(usable)).drop_nulls().partition_by("camera", "kind", as_dict=True)
     return {key: part["index"].to_numpy() for key, part in parts.items()}  # type: ignore[misc]
 
 

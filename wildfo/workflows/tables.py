@@ -92,10 +92,14 @@ def survey_tables(
     seen = replace(seen, rows=seen.rows.filter(in_season.gather(seen.rows["image"])))
     found = independent_events(seen, interval, basis.since)
     records = seen.rows.join(seen.images.with_row_index("image"), "image")
-    hours = found.group_by("species").agg(pl.col("start").dt.time().cast(pl.Int64) / 3.6e12)
+    misdated = seen.images["id"].filter(effort.misdated(seen.images, deployments))
+    timed = found.filter(~pl.col("sample_ids").list.first().is_in(misdated.implode()))
+    hours = timed.group_by("species").agg(pl.col("start").dt.time().cast(pl.Int64) / 3.6e12)
     curves, overlaps = activity({name: times.to_numpy() for name, times in zip(*hours.get_columns(), strict=True)})
 
     notes = list(_clock_notes(seen, deployments))
+    if len(timed) < len(found):
+        notes.append(f"Left out of the activity curves for that reason: {counted(len(found) - len(timed), 'event')}.")
     if not chosen.is_whole and (added := basis.images - chosen.count()):
         notes.append(f"Effort needs whole deployments, so {counted(added, 'image')} outside the view are included.")
     if chosen.is_whole and (idle := len(deployments.keys() - set(seen.images["deployment"].unique()))):
