@@ -10,7 +10,7 @@ from PIL import Image
 from tests.cards import NOON, photo
 from wildfo.media.decode import MediaError, read_bytes, read_image
 from wildfo.media.exif import read_exif
-from wildfo.media.headers import read_header
+from wildfo.media.headers import read_header, read_headers
 
 
 @pytest.mark.parametrize("suffix", [".jpg", ".png", ".tif", ".webp"])
@@ -51,6 +51,12 @@ def test_bad_files_are_told_apart(tmp_path, suffix, change, error):
     path = photo(tmp_path / f"a{suffix}")
     path.write_bytes(change(path.read_bytes()))
     assert read_header(path).error == error
+
+
+def test_a_slow_drive_gives_the_same_headers(tmp_path, monkeypatch):
+    paths = [photo(tmp_path / f"{number}.jpg") for number in range(20)]
+    monkeypatch.setattr("wildfo.media.headers.SLOW_SECONDS", 0)
+    assert read_headers(paths) == list(map(read_header, paths))
 
 
 def test_absent_files(tmp_path):

@@ -97,3 +97,11 @@ def test_the_table_may_come_before_the_cards(tmp_path, dataset_name):
     wildfo.import_source(tmp_path / "cards", dataset_name)
     assert [each.deployment for each in stored(dataset_name)] == ["CAM1", "CAM1", "B", "B", "C-may", "C-june"]
     assert [each.location.latitude for each in stored(dataset_name)] == [1, 1, 3, 3, 5, 5]
+
+
+def test_a_correction_survives_a_new_name(tmp_path, dataset_name):
+    card(tmp_path / "A", [at(0)])
+    wildfo.import_source(tmp_path, dataset_name)
+    wildfo.correct_clock(dataset_name, "A", shift="1h")
+    wildfo.import_source(tmp_path / "A", dataset_name, site="ridge")
+    assert [(each.deployment, each.captured_at) for each in stored(dataset_name)] == [("ridge", at(3600))]

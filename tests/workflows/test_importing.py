@@ -198,3 +198,9 @@ def test_real_sets(shared, dataset_name, source, options, expected):
     summary = wildfo.import_source(shared / "data" / source, dataset_name, **options).as_json()
     summary |= summary["contents"]
     assert {name: summary[name] for name in expected} == expected
+
+
+def test_a_file_elsewhere_is_not_a_stock_samples(tmp_path, dataset_name):
+    fo.Dataset(dataset_name).add_sample(fo.Sample(str(card(tmp_path / "A", [at(0)])[0])))
+    card(tmp_path / "B", [at(0)])
+    assert wildfo.import_source(tmp_path / "B", dataset_name).added == 1

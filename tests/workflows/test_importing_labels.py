@@ -142,3 +142,25 @@ def test_ena24_with_megadetectors_results(shared, cli, dataset_name):
     assert (summary["added"], summary["attached"], summary["contents"]["predictions"]) == (0, 8789, {"md": 15079})
     classes = cli("evaluate", dataset_name, "--json")["runs"]["md"]["classes"]
     assert classes["animal"]["ap50"] == pytest.approx(0.955, abs=0.0005)
+
+
+def test_last_years_labels_do_not_land_on_this_years_card(tmp_path, dataset_name):
+    old = ImageRecord(
+        str(tmp_path / "gone/A/IMG_0001.JPG"), relative_path="A/IMG_0001.JPG", captured_at=at(days=-365), boxes=[]
+    )
+    import_records([old], dataset_name)
+    card(tmp_path / "now/A", [at(0)])
+    wildfo.import_source(tmp_path / "now", dataset_name)
+    assert [each.boxes for each in stored(dataset_name)] == [[], None]
+
+
+def test_results_for_a_card_that_is_not_imported_yet_stay_off_the_last_one(tmp_path, dataset_name):
+    card(tmp_path / "SD", [at(0)])
+    wildfo.import_source(tmp_path / "SD", dataset_name)
+    card(tmp_path / "SD", [at(days=30)])
+    file = results(tmp_path / "SD/md.json", {"IMG_0001.JPG": 0.5})
+    with pytest.raises(WildfoError, match="changed since their import"):
+        wildfo.import_source(file, dataset_name, as_run="md")
+    wildfo.import_source(tmp_path / "SD", dataset_name)
+    wildfo.import_source(file, dataset_name, as_run="md")
+    assert confidences(dataset_name) == [None, 0.5]

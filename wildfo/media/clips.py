@@ -60,9 +60,13 @@ class Clip:
     def tags(self) -> Mapping[str, str]:
         return self._container.metadata
 
+    @property
+    def frame_rate(self) -> float:
+        return float(self._stream.average_rate or self._stream.guessed_rate or 25)
+
     def frames(self) -> Iterator[ClipFrame]:
         """Every frame that can be decoded. There is at least one."""
-        step, shrinker = 1 / float(self._stream.average_rate or self._stream.guessed_rate or 25), VideoReformatter()
+        step, shrinker = 1 / self.frame_rate, VideoReformatter()
         first, time = None, -step
         for picture in self._pictures():
             first = (picture.time or 0.0) if first is None else first

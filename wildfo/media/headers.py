@@ -1,10 +1,11 @@
 """What an image file says about itself, read from its first and last bytes without decoding a pixel."""
 
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from datetime import datetime
 from pathlib import Path
+from time import monotonic
 from typing import NamedTuple
 
 from PIL import Image
@@ -18,6 +19,11 @@ MISSING = "missing file"
 
 TAIL_BYTES = 256
 """A whole file nearly always has its end marker this close to its end. Other files are read in full to make sure."""
+
+SLOW_SECONDS = 0.0005
+"""A header that takes longer came from a disk or a network, not from memory."""
+PROBED_FILES = 8
+READERS = 16
 
 _FRAME_MARKERS = frozenset(b"\xc0\xc1\xc2")  # Rarer kinds of JPEG go the slow way.
 _READ_FLAGS = os.O_RDONLY | getattr(os, "O_BINARY", 0) | getattr(os, "O_NONBLOCK", 0)
@@ -43,36 +49,34 @@ def read_header(path: str | Path) -> Header:
         file = os.open(path, _READ_FLAGS)
         try:
             size, head = os.fstat(file).st_size, os.read(file, HEAD_BYTES)
-            (width, height), exif, error = (
-                _jpeg(path, file, head, size) if head[:2] == b"\xff\xd8" else _other(path, size)
-            )
+            sides, exif, error = _jpeg(path, file, head, size) if head[:2] == b"\xff\xd8" else _other(path, size)
         finally:
             os.close(file)
     except (FileNotFoundError, NotADirectoryError, ValueError):
         return Header(error=MISSING)
     except OSError as failure:
         return Header(error=f"unreadable: {failure.strerror}")
-    if exif.orientation > 4:
-        width, height = height, width
+    width, height = sides[::-1] if exif.orientation > 4 else sides
     return Header(width or None, height or None, *exif, fingerprint(head, size), error)
+
+
+def read_headers(paths: Sequence[str]) -> list[Header]:
+    """Several headers. Threads hide a slow drive's waits, but only get in each other's way on a fast one."""
+    start = monotonic()
+    first, rest = list(map(read_header, paths[:PROBED_FILES])), paths[PROBED_FILES:]
+    if monotonic() - start < SLOW_SECONDS * PROBED_FILES:
+        return first + list(map(read_header, rest))
+    with ThreadPoolExecutor(READERS) as pool:
+        return first + list(pool.map(read_header, rest))
 
 
 def read_fingerprint(path: str | Path) -> str | None:
     """Any file's fingerprint, or None if it cannot be read."""
     try:
-        with _opened(path) as file:
-            return fingerprint(os.read(file, HEAD_BYTES), os.fstat(file).st_size)
+        with os.fdopen(os.open(path, _READ_FLAGS), "rb") as file:
+            return fingerprint(file.read(HEAD_BYTES), os.fstat(file.fileno()).st_size)
     except (OSError, ValueError):
         return None
-
-
-@contextmanager
-def _opened(path: str | Path) -> Iterator[int]:
-    file = os.open(path, _READ_FLAGS)
-    try:
-        yield file
-    finally:
-        os.close(file)
 
 
 def _read(file: int, at: int, count: int) -> bytes:

@@ -33,6 +33,8 @@ LOOK_PIXELS = 320
 CHANGE_LEVELS = 12
 """A pixel has changed when it differs by this much out of 255, beyond its own restlessness."""
 MIN_REGION_PIXELS = 12
+MAX_REGIONS = 32
+"""Of the largest, per look. Rain makes hundreds."""
 MIN_FLOW_PIXELS = 0.25
 """Per look. A region with less flow is standing still."""
 MIN_ENTROPY_BITS = 0.5
@@ -113,7 +115,7 @@ def _by_motion(frames: Iterable[F]) -> Iterator[F]:
         # What has changed and stands still is an animal that came and froze. It counts however plain it looks.
         if speed >= MIN_FLOW_PIXELS and bits < MIN_ENTROPY_BITS:
             continue
-        information = region.pixels * max(bits, MIN_ENTROPY_BITS) * (1 + min(speed / MIN_FLOW_PIXELS, 1))
+        information = scene.novelty(region) * max(bits, MIN_ENTROPY_BITS) * (1 + min(speed / MIN_FLOW_PIXELS, 1))
         if best is None:
             closes = frame.time + MOTION_WINDOW_SECONDS
         if best is None or information > best[0]:
@@ -150,6 +152,9 @@ class _Scene:
     now: Pixels
     before: Pixels
     kept: Pixels
+    _stirred: NDArray[np.float32]
+    """How often each pixel has been in a region that changed from one look to the next."""
+    _steps: list[_Region]
 
     def __init__(self) -> None:
         self._restless: NDArray[np.float32] | None = None
@@ -159,14 +164,17 @@ class _Scene:
         grey = cv2.blur(frame.grey(LOOK_PIXELS), (3, 3))
         if self._restless is None or grey.shape != self.now.shape:
             self._restless = np.zeros(grey.shape, np.float32)
+            self._stirred, self._steps = np.zeros(grey.shape, np.float32), []
             self.now = self.before = self.kept = grey
             return
         # Leaves, water and sensor noise change all the time. It learns one look late, so that an arrival stands out.
         cv2.accumulateWeighted(cv2.min(cv2.absdiff(self.now, self.before), 2 * CHANGE_LEVELS), self._restless, 0.05)
         self.before, self.now = self.now, grey
-        steps = self._regions(self.before)
+        for region in self._steps:
+            self._stirred[region.window] += 1
+        self._steps = self._regions(self.before)
         for band, trail in enumerate(self._trails):
-            if within := [region for region in steps if region.band == band]:
+            if within := [region for region in self._steps if region.band == band]:
                 trail.append(
                     sum(region.centre * region.pixels for region in within) / sum(region.pixels for region in within)
                 )
@@ -174,9 +182,13 @@ class _Scene:
                 trail.clear()
 
     def changed_region(self) -> _Region | None:
-        """The largest part of the frame that differs from the last one kept."""
-        regions = self._regions(self.kept)
-        return next((each for each in regions if each.band is None or _travels(self._trails[each.band])), None)
+        """The most novel part of the frame that differs from the last one kept."""
+        regions = (each for each in self._regions(self.kept) if each.band is None or _travels(self._trails[each.band]))
+        return max(regions, key=self.novelty, default=None)
+
+    def novelty(self, region: _Region) -> float:
+        """A mouse where nothing stirred before outweighs a branch that has swayed all along."""
+        return region.pixels / (1 + float(self._stirred[region.window].mean()))
 
     def _regions(self, other: Pixels) -> list[_Region]:
         height = len(other)
@@ -199,5 +211,5 @@ class _Scene:
                 x + w / 2,
                 0 if y + h <= band else 1 if y >= height - band else None,
             )
-            for x, y, w, h, area in stats[np.argsort(-stats[:, cv2.CC_STAT_AREA])].tolist()
+            for x, y, w, h, area in stats[np.argsort(-stats[:, cv2.CC_STAT_AREA])[:MAX_REGIONS]].tolist()
         ]

@@ -39,7 +39,7 @@ def index_fingerprints(dataset: fo.Dataset) -> None:
 
 def clips(dataset: fo.Dataset) -> list[tuple[str, str, str]]:
     """Each clip's path, the path below its source, and the folder of its frames."""
-    found = {}
+    found: dict[tuple[str, str, str], None] = {}
     with_frames = Selection(dataset).lacking("clip_time", [None]).lacking("fingerprint", [None])
     for page in with_frames.pages({"clip": 1, "filepath": 1, "relative_path": 1}):
         for frame in page:

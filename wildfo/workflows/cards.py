@@ -170,8 +170,11 @@ def _depth(record: ImageRecord) -> int:
 
 def _candidates(record: ImageRecord, root: Path, old: list[str] | None) -> Iterator[str]:
     parts, start = _parts(_file(record)[0]), str(root).rstrip(os.sep)
+    if record.clip and not record.fingerprint:
+        return iter(())  # An absent clip has no frames yet, which only an import makes.
     if old is None:
-        depths = range(_depth(record), len(parts) + 1)
+        # Where no fingerprint can confirm a file, the path that agrees furthest is the surest.
+        depths = range(_depth(record), len(parts) + 1)[:: 1 if record.fingerprint else -1]
     else:
         depths = range(len(parts) - len(old), len(parts) - len(old) + (parts[: len(old)] == old))
     return (os.sep.join((start, *parts[-depth:])) for depth in depths)  # noqa: PTH118 (a Path costs more than the read)

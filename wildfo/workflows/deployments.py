@@ -150,7 +150,7 @@ def apply_table(dataset: fo.Dataset, table: Sequence[Deployment], notes: Counter
         by_date = len(cameras) <= 1 and stays.in_turn(rows)
         folder = [*cameras, *(named[row] or row.name for row in rows)]
         for row in sorted(rows, key=lambda row: row.start or datetime.min):
-            targets = [name] if (name := named[row]) else cameras if len(rows) == 1 else []
+            targets = [own] if (own := named[row]) else cameras if len(rows) == 1 else []
             matched = targets or (by_date and cameras)
             notes["deployments matched to the dataset's" if matched else "deployments that have no images yet"] += 1
             # The stays that one folder is cut into have that folder's camera, and so its clock and ignore zones.
@@ -164,7 +164,7 @@ def apply_table(dataset: fo.Dataset, table: Sequence[Deployment], notes: Counter
                 changed[name] = stays.updated(known, said, overwrite=True)
                 applied.append(said)
             if by_date:
-                imports.reassign(dataset, folder, changed[name])
+                imports.reassign(dataset, folder, changed[own or row.name])
     _store(dataset, changed, applied)
 
 

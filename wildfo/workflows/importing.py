@@ -18,6 +18,7 @@ from wildfo.media.selection import FRAMES_PER_SECOND, MOTION, FrameChoice
 from wildfo.records import Deployment, ImageRecord, RunInfo
 from wildfo.store import appearance, imports
 from wildfo.store.runs import check_unused
+from wildfo.store.scoring import without_gc
 from wildfo.workflows import deployments as deployment_records
 from wildfo.workflows.import_summary import Imported
 from wildfo.workflows.intake import Intake
@@ -115,7 +116,8 @@ def _opened(source: str, format: str | None, options: ReadOptions) -> tuple[Sour
 def _read(path: Path, format: str | None, options: ReadOptions) -> Source:
     progress.report("Opening the source")
     if (format := format or registry.recognise(path, options) or FOLDER) != FOLDER:
-        return registry.read(path, format, options)
+        with without_gc():
+            return registry.read(path, format, options)
     if path.is_file() and not folder.is_media(path.name):
         raise UsageError(f"{path} is not a folder, an image or a clip. Leave out --format, or name the file's.")
     if options.run:

@@ -14,10 +14,13 @@ from wildfo.formats.folder import IMAGE_SUFFIXES, below_root, is_litter, is_vide
 from wildfo.formats.source import Source
 from wildfo.media import clips, frames, matching
 from wildfo.media.decode import MediaError
-from wildfo.media.headers import MISSING, read_fingerprint, read_header
+from wildfo.media.headers import MISSING, Header, read_fingerprint, read_header, read_headers
 from wildfo.media.selection import FrameChoice
 from wildfo.records import ImageRecord
+from wildfo.store.writing import batches
 from wildfo.workflows.import_summary import Contents
+
+HEADERS_AT_ONCE = 500
 
 
 class Intake:
@@ -36,10 +39,13 @@ class Intake:
 
     def ready(self, records: Iterable[ImageRecord]) -> Iterator[ImageRecord]:
         for clip, group in groupby(records, lambda record: is_video(record.filepath) and record.filepath):
-            yield from self._of_clip(list(group)) if clip else map(self._with_header, group)  # noqa: B031
+            yield from self._of_clip(list(group)) if clip else self._of_stills(group)  # noqa: B031
 
-    def _with_header(self, record: ImageRecord) -> ImageRecord:
-        header = read_header(record.filepath)
+    def _of_stills(self, records: Iterable[ImageRecord]) -> Iterator[ImageRecord]:
+        for batch in batches(records, HEADERS_AT_ONCE):
+            yield from map(self._with_header, batch, read_headers([record.filepath for record in batch]))
+
+    def _with_header(self, record: ImageRecord, header: Header) -> ImageRecord:
         record.fingerprint, record.media_error = header.fingerprint, header.error
         if header.width and header.height:
             if header.orientation > 1:
@@ -122,7 +128,7 @@ class Intake:
             tags=list(record.tags),
         )
         frame.relative_path = f"{below_root(frame)}/{name}"
-        return self._with_header(frame)
+        return self._with_header(frame, read_header(frame.filepath))
 
 
 def _without_pixels(record: ImageRecord, fingerprint: str | None, error: str) -> ImageRecord:

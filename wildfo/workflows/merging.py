@@ -25,6 +25,7 @@ from wildfo.media.headers import MISSING, Header, read_fingerprint, read_header
 from wildfo.records import TRUTH, Box, ImageRecord, Origin
 from wildfo.store import documents, imports
 from wildfo.store.writing import batches, change, write
+from wildfo.survey.clocks import DATE_SLACK
 from wildfo.workflows.import_summary import Contents
 
 REPLACED = "replaced: another file is now at this path"
@@ -82,7 +83,7 @@ class Merger:
         self._taken: set[str | None] = set()
         self._lost: dict[str, dict[str, list[ImageRecord]]] = {}
         self._inserting: Future[int] | None = None
-        self._has_absent = not self._first and self._everything.having("fingerprint", [None]).count() > 0
+        self._has_absent = not self._first and self._everything.having("media_error", [MISSING]).count() > 0
         if not self._first:
             imports.index_fingerprints(self.dataset)
 
@@ -183,11 +184,13 @@ class Merger:
         return max(there, default=None, key=lambda sample: (_same_time(record, sample), sample.media_error != REPLACED))
 
     def _could_be(self, record: ImageRecord, sample: ImageRecord) -> bool:
-        """Two absent images with like paths are only one image if their times and sites do not say otherwise."""
-        if self.attach or record.fingerprint or sample.fingerprint:
+        """Last year's card has the same paths as this year's, and two projects may both have an `images/1.jpg`."""
+        if self.attach:
             return True
-        pairs = ((record.captured_at, sample.captured_at), (record.site, sample.site))
-        return all(ours is None or theirs is None or ours == theirs for ours, theirs in pairs)
+        if record.captured_at and sample.captured_at and abs(record.captured_at - sample.captured_at) > DATE_SLACK:
+            return False
+        # The site of an image that is present may have come from its folders.
+        return bool(record.fingerprint or sample.fingerprint) or len({record.site, sample.site} - {None}) < 2
 
     def _find_lost(self, fingerprints: set[str]) -> None:
         """Note the samples with these fingerprints whose files are no longer where they were."""
@@ -226,11 +229,11 @@ class Merger:
 
     def _match(self, tails: list[matching.Tail], absent: list[bool]) -> list[str | int]:
         """Each waiting record's sample id, or why it has none. A file that is present can only be an absent image."""
-        columns = ("filepath", "relative_path", "fingerprint")
+        columns = ("filepath", "relative_path", "media_error")
         rows = [
-            (sample_id, matching.tail(path, relative), fingerprint is None)
+            (sample_id, matching.tail(path, relative), error == MISSING)
             for page in store.scan(self._everything.lacking("media_error", [REPLACED]), columns)
-            for sample_id, path, relative, fingerprint in page.table.iter_rows()
+            for sample_id, path, relative, error in page.table.iter_rows()
             if sample_id not in self._taken
         ]
         found: list[str | int] = [matching.UNKNOWN] * len(tails)

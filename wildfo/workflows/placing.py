@@ -49,14 +49,14 @@ class Placer:
             yield from records
             return
         for record in records:
-            source_name, folders = self._camera(record)
+            (source_name, folders), stated = self._camera(record), None if self._layout else record.deployment
             if self._layout and not self._layout.apply(record, self._site or source_name, folders):
                 self._notes["files in fewer folders than the layout names"] += 1
             if self._site:
                 below = (record.deployment,) if record.deployment else folders if self._from_folders else ()
                 record.site = self._site
                 record.deployment = "/".join(dict.fromkeys((self._site, *map(str, below))))
-            record.deployment = self._deployment or record.deployment
+            record.deployment = self._deployment or stated or record.deployment
             yield record
 
     def complete(self, batch: Batch) -> None:
@@ -132,6 +132,6 @@ class Placer:
         ).table
         if earlier["fingerprint"].is_in([record.fingerprint for record in records if not record.media_error]).any():
             return None
-        taken = camera_times(earlier).drop_nulls()
-        overlaps = times and len(taken) and min(times) <= taken.max() and taken.min() <= max(times)  # type: ignore[operator]
+        taken = camera_times(earlier).drop_nulls().to_list()
+        overlaps = times and taken and min(times) <= max(taken) and min(taken) <= max(times)
         return free if overlaps or len(names) > 1 else None

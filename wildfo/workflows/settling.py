@@ -61,6 +61,10 @@ def settle(dataset: fo.Dataset) -> Settled:
     stored = store.DEPLOYMENTS.read(dataset)
     images = store.read(store.Selection(dataset), _COLUMNS).table
     progress.report("Finding sequences")
+    # Images that were given a new deployment's name bring their clock correction along.
+    shifted = images.drop_nulls(["deployment", imports.CLOCK_SHIFT]).unique("deployment")
+    for name, seconds in shifted.select("deployment", imports.CLOCK_SHIFT).iter_rows():
+        stored.setdefault(name, Deployment(name, clock_correction=timedelta(seconds=seconds)))
     images = _with_corrected_clocks(dataset, images.with_columns(camera_times(images)), stored)
     wrong = sequences.corrections(images)
     changes = ((sample_id, {"sequence": name}) for sample_id, name in wrong.iter_rows())
@@ -112,7 +116,7 @@ def _with_images(known: Deployment, row: dict) -> Deployment:
         known = replace(known, location=Location(row["latitude"], row["longitude"]))
     if known.inferred or not (known.start or known.end):
         known = replace(known, start=row["first"], end=row["last"], inferred=row["first"] is not None)
-    return replace(known, site=known.site or row["site"])
+    return replace(known, site=row["site"] or known.site)
 
 
 def _says_nothing(known: Deployment) -> bool:
