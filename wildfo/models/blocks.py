@@ -114,8 +114,10 @@ class GSConv(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         u = self.dense(x)
-        y = torch.cat((u, self.depthwise(u)), 1)
-        return torch.cat((y[:, 0::2], y[:, 1::2]), 1)
+        # As a 1x1 convolution the shuffle stays in a runtime's own memory layout. Slicing cost a tenth of APS's time.
+        channels = torch.eye(2 * self.dense.conv.out_channels, dtype=u.dtype, device=u.device)
+        shuffle = torch.cat((channels[0::2], channels[1::2]))[:, :, None, None]
+        return functional.conv2d(torch.cat((u, self.depthwise(u)), 1), shuffle)
 
 
 class VoVGSCSPC(nn.Module):
