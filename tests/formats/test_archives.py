@@ -114,3 +114,8 @@ def test_a_recipe_of_several_files_keeps_their_splits(tmp_path, home, dataset_na
         "test": 2,
     }
     assert {(each.media_error, each.boxes[0].xywh) for each in stored(dataset_name)} == {(None, (0.5, 0.5, 0.25, 0.25))}
+
+
+def test_a_zipped_table(tmp_path, dataset_name):
+    archive = zipped(tmp_path / "labels.zip", {"labels.csv": "file,species\nA/1.jpg,fox\n"})
+    assert wildfo.import_source(archive, dataset_name).contents.with_species == 1

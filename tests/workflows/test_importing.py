@@ -189,8 +189,9 @@ def test_a_stock_dataset_gains_what_it_lacks(tmp_path, dataset_name):
             {"layout": "site/species"},
             {"with_species": 69, "frames": 1, "sites": 3},
         ),
-        ("camtrap-dp/example", {}, {"samples": 423, "deployments": 4, "boxes": 0, "errors": {"missing file": 413}}),
+        ("camtrap-dp", {}, {"samples": 423, "deployments": 4, "boxes": 0, "errors": {"missing file": 413}}),
         ("formats/coco-camera-traps/cis_val_annotations.json", {}, {"samples": 3484, "sites": 10, "sequences": 1421}),
+        ("formats/wildlife-insights", {}, {"format": "wildlife-insights", "deployments": 19}),
         ("videos/containers", {"frames": "rate", "frame_rate": 0.1}, {"clips": 19, "errors": {}}),
     ],
 )

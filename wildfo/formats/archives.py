@@ -35,7 +35,7 @@ def is_archive(path: Path) -> bool:
 
 
 def unpack(archive: Path) -> Path:
-    """The folder with an archive's content, below any folders that only wrap it."""
+    """The folder with an archive's content, or the one file or folder that it holds."""
     name = next(archive.name[: -len(suffix)] for suffix in SUFFIXES if archive.name.lower().endswith(suffix))
     folder = files.home("archives") / _identity(archive) / (name.strip(". ") or "archive")
     with files.exclusive(f"{folder}/unpacking", f"unpacking {archive.name}", wait=True):
@@ -44,7 +44,7 @@ def unpack(archive: Path) -> Path:
                 unpack_into(archive, aside)
     # The one folder of `survey.zip` is the survey. Further single folders are its sites and cameras.
     inside = list(folder.iterdir())
-    return inside[0] if len(inside) == 1 and inside[0].is_dir() else folder
+    return inside[0] if len(inside) == 1 else folder
 
 
 def unpack_into(archive: Path, folder: Path) -> None:

@@ -80,6 +80,10 @@ def _walk(folder: Path, prefix: str, left_out: Counter[str], above: tuple[Path, 
             yield from _walk(folder / name, f"{prefix}{name}/", left_out, (*above, real))
         elif is_media(name):
             yield prefix + name
+        elif name.lower().endswith((".json", ".csv", ".xml", ".yaml", ".zip")):
+            left_out[
+                f"{Path(name).suffix.lower()} files (import one by its own path if it holds labels or images)"
+            ] += 1
         else:
             left_out[f"files that are neither images nor clips ({Path(name).suffix.lower() or 'no extension'})"] += 1
 

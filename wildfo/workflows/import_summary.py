@@ -28,6 +28,8 @@ class Contents:
     splits: Counter[str] = field(default_factory=Counter)
     predictions: Counter[str] = field(default_factory=Counter)
     """Boxes by run."""
+    failures: Counter[str] = field(default_factory=Counter)
+    """Images on which a run failed, by run."""
     errors: Counter[str] = field(default_factory=Counter)
     unusable: list[tuple[str, str]] = field(default_factory=list)
     """The first few files that are there but cannot be used, and why."""
@@ -45,6 +47,8 @@ class Contents:
             self.splits[split] += 1
         for run, result in record.runs.items():
             self.predictions[run] += len(result.boxes)
+            if result.error:
+                self.failures[run] += 1
         if record.media_error:
             self.errors[record.media_error] += 1
             if record.media_error != MISSING and len(self.unusable) < NAMED_FILES:
@@ -93,6 +97,7 @@ class Imported(Result):
             "confirmed blanks": found.blank,
             "images with a label but no box": found.with_species,
             **{f"boxes of the run {run}": count for run, count in found.predictions.items()},
+            **{f"images on which {run} failed": count for run, count in found.failures.items()},
             "clips": found.clips,
             f"frames kept, of {found.frames_read:,}": found.frames,
             **{f"flagged: {error}": count for error, count in found.errors.items()},

@@ -33,6 +33,7 @@ NO_FRAMES = "none"
 _FROM_FOLDERS = (FOLDER, "megadetector", "speciesnet", "csv")
 """The formats whose paths are a survey's folders. Those of a training set say nothing about sites."""
 _ADDS_IMAGES = "adds_images"
+_WRAPPERS = 3
 
 
 def import_source(
@@ -115,7 +116,9 @@ def _opened(source: str, format: str | None, options: ReadOptions) -> tuple[Sour
 
 def _read(path: Path, format: str | None, options: ReadOptions) -> Source:
     progress.report("Opening the source")
-    if (format := format or registry.recognise(path, options) or FOLDER) != FOLDER:
+    if not format:
+        path, format = _recognised(path, options)
+    if format != FOLDER:
         with without_gc():
             return registry.read(path, format, options)
     if path.is_file() and not folder.is_media(path.name):
@@ -123,6 +126,21 @@ def _read(path: Path, format: str | None, options: ReadOptions) -> Source:
     if options.run:
         raise UsageError(f"{path} holds images but no detections to store as a run. Import the results file with --as.")
     return folder.read(path)
+
+
+def _recognised(path: Path, options: ReadOptions) -> tuple[Path, str]:
+    """Where the annotations are, and their format. A download often wraps them in one more folder, or an archive."""
+    fallback = path
+    for _ in range(_WRAPPERS):
+        if format := registry.recognise(path, options):
+            return path, format
+        entries = (each for each in path.iterdir() if not folder.is_litter(each.name)) if path.is_dir() else ()
+        parts = (each for each in entries if folder.is_media(each.name) or each.is_dir() or archives.is_archive(each))
+        if len(inside := list(islice(parts, 2))) != 1 or folder.is_media(inside[0].name):
+            break
+        if archives.is_archive(path := inside[0]):
+            path = fallback = archives.unpack(path)
+    return fallback, FOLDER
 
 
 def _import(

@@ -81,7 +81,8 @@ class Placer:
         self._places |= {camera: places.most_common(1)[0][0] for camera, places in votes.items()}
         unplaced = defaultdict(list)
         for record in (*batch.new, *(record for record, _ in batch.without_site)):
-            if not (record.site or record.deployment):
+            # The folder of a results file is no site for images that are somewhere else.
+            if not (record.site or record.deployment) and (record.fingerprint or self._camera(record)[1]):
                 unplaced[self._camera(record)].append(record)
         reused = set(map(self._camera, batch.replacing))
         for camera, records in unplaced.items():
