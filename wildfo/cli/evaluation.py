@@ -108,6 +108,7 @@ def report(
     recall: Recall = 0.95,
     precision: Precision = 0.9,
     pictures: Annotated[bool, typer.Option(help="Show example errors, from images without people.")] = True,
+    sharp: Annotated[bool, typer.Option("--sharp", help="Blur no example: you know that they show nobody.")] = False,
     as_json: Json = False,
 ) -> None:
     """Write the comparison, errors and survey plots as one HTML file."""
@@ -124,6 +125,7 @@ def report(
             recall=recall,
             precision=precision,
             pictures=pictures,
+            sharp=sharp,
         ),
         as_json,
     )

@@ -68,7 +68,7 @@ def reconcile(
     sides = {name: generic_class(name) for name in sorted(set(truth)) if not is_blank(name)}, generic_classes(run_names)
     asked = GENERIC_CLASSES if fold is True else fold or ()
     folded = tuple(kind for kind in GENERIC_CLASSES if kind in asked or _needs_folding(kind, *sides))
-    spelling: dict[str, str] = {}
+    spelling = {kind: kind for kind in GENERIC_CLASSES if folded}
     labelled, predicted = (
         {name: kind if kind in folded else spelling.setdefault(name_key(name), name) for name, kind in side.items()}
         for side in sides

@@ -13,6 +13,8 @@ from wildfo.evaluation.scores import Scores
 from wildfo.media.decode import Pixels
 
 CROP_PIXELS = 280
+BLURRED_PIXELS = 8
+"""Across a crop that might show someone: a wash of colour."""
 MARGIN = 0.12
 """Around the boxes, as a share of their size."""
 INFO_BAR = 0.08
@@ -51,11 +53,8 @@ def candidates(scores: Scores, threshold: float, kind: Kind, most: int) -> list[
     return found
 
 
-def crop(pixels: Pixels, true: Array | None, found: Array | None) -> bytes | None:
-    """A JPEG of the true box, or else the predicted one, with both drawn. None if it lies in an info bar.
-
-    It shows little else, because someone whom nobody labelled may be standing beside the animal.
-    """
+def crop(pixels: Pixels, true: Array | None, found: Array | None, *, sharp: bool) -> bytes | None:
+    """A JPEG of the true box, or else the predicted one, with both drawn. None if it lies in an info bar."""
     subject, size = np.asarray(found if true is None else true), np.array(pixels.shape[1::-1])
     low, high = np.array([0, INFO_BAR]), np.array([1, 1 - INFO_BAR])
     start, end = (
@@ -68,6 +67,9 @@ def crop(pixels: Pixels, true: Array | None, found: Array | None) -> bytes | Non
     shape = np.maximum((end - start) * scale, 1).round().astype(int).tolist()
     blend = cv2.INTER_AREA if scale < 1 else cv2.INTER_CUBIC
     picture = cv2.resize(pixels[start[1] : end[1], start[0] : end[0]], shape, interpolation=blend)
+    if not sharp:
+        coarse = cv2.resize(picture, (BLURRED_PIXELS, BLURRED_PIXELS), interpolation=cv2.INTER_AREA)
+        picture = cv2.resize(coarse, shape, interpolation=cv2.INTER_CUBIC)
     for box, colour in ((true, _TRUE_BGR), (found, _PREDICTED_BGR)):
         if box is not None:
             corners = np.clip((np.array([box[:2], box[:2] + box[2:]]) * size - start) * scale, 1, np.array(shape) - 2)

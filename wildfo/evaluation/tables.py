@@ -22,7 +22,7 @@ def span(interval: Interval, sign: str = "") -> str:
 
 
 def estimate(value: float, interval: Interval) -> str:
-    return cell_text(value) if math.isnan(interval[0]) else f"{value:.3f} ({span(interval)})"
+    return cell_text(value) if math.isnan(interval[0]) else f"{value:.3f} ({interval[0]:.3f}–{interval[1]:.3f})"
 
 
 def _estimate(figures: Counts, name: str) -> str:

@@ -4,7 +4,6 @@ Both are FiftyOne runs, so they are cloned and deleted with their dataset. A tok
 """
 
 import json
-import re
 import shutil
 import tempfile
 import uuid
@@ -192,7 +191,7 @@ def load_measured(dataset: fo.Dataset, stored: Stored) -> tuple[Measured, str]:
     with _archive(dataset, stored) as archive:
         about, values = json.loads(archive.read("about.json")), np.load(BytesIO(archive.read("draws.npy")))
     figures, run = _FIGURES.validate_python(about["figures"]), stored.settings.run
-    notes = [re.sub(rf"\b{re.escape(figures.run)}\b", lambda _: run, note) for note in figures.notes]  # If renamed.
+    notes = figures.notes + [f"{run} was named {figures.run} when it was evaluated."] * (run != figures.run)
     draws = [Draws(*head, drawn) for head, drawn in zip(about["draws"], values, strict=True)]  # type: ignore[call-arg]
     return Measured(replace(figures, run=run, notes=notes), draws), about["images"]
 

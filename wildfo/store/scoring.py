@@ -73,6 +73,11 @@ def training_sites(selection: Selection) -> list[str]:
     return [str(site) for site in samples(selection.dataset).distinct("site", {"tags": "train"}) if site is not None]
 
 
+def boxed_classes(selection: Selection) -> list[str]:
+    """The names in the whole dataset's ground truth."""
+    return list(filter(None, samples(selection.dataset).distinct(f"{TRUTH}.detections.label")))
+
+
 def pages(selection: Selection, run: str, *, raw: bool, columns: Sequence[str] = ()) -> Iterator[Images]:
     """Labels and a run's boxes, with each image's STAMP and a `digest` of all that its scores depend on."""
     source = scan(

@@ -11,12 +11,13 @@ from wildfo import store
 from wildfo.boxes import Array, Boxes, Images
 from wildfo.evaluation import examples
 from wildfo.evaluation.classes import generic_classes
-from wildfo.evaluation.error_types import ERRORS, Kind
+from wildfo.evaluation.error_types import ERRORS
 from wildfo.evaluation.examples import Candidate
 from wildfo.evaluation.page import Gallery
 from wildfo.labels import ANIMAL, PERSON, generic_class
 from wildfo.media.decode import MediaError, read_image
 from wildfo.records import TRUTH
+from wildfo.store import scoring
 from wildfo.workflows.compare import Entry
 
 PER_KIND = 6
@@ -24,30 +25,34 @@ TRIED = 60
 DECODED_SIDE = 1280
 
 
-def example_errors(selection: store.Selection, entry: Entry) -> Iterator[Gallery | str]:
-    """A gallery for each kind of error, and what to know about them."""
+def example_errors(selection: store.Selection, entry: Entry, *, sharp: bool) -> Iterator[Gallery | str]:
+    """A gallery for each kind of error, and what to know about them.
+
+    Anyone may be standing in an image whose labels and runs have no word for a person. Unless `sharp`, it is blurred.
+    """
     wanted = {kind: examples.candidates(entry.scores, entry.threshold, kind, TRIED) for kind in ERRORS}
     images = _with_their_sequences(selection.whole(), [each for some in wanted.values() for each in some])
-    safe, watched = _without_people(images), _watched(selection, images, entry)
+    safe, clear = _without_people(images), _watched(selection, images) | sharp
     rows = {image: row for row, image in enumerate(images.table["id"]) if safe[row]}
-    galleries, withheld = [], False
+    shown = []
     for kind, some in wanted.items():
-        usable = [(each, rows[each.image]) for each in some if each.image in rows]
-        if kind == Kind.BACKGROUND:
-            # A box on "nothing" may be a box on someone whom the labels and the detectors have no word for.
-            withheld = any(not watched[row] for _, row in usable)
-            usable = [(each, row) for each, row in usable if watched[row]]
-        made = (_picture(images, entry.run.name, *each) for each in usable)
-        if pictures := list(islice(filter(None, made), PER_KIND)):
-            galleries.append(Gallery(f"Examples: {kind.words}", pictures))
-    yield from galleries
-    if galleries:
+        usable = sorted(
+            ((each, rows[each.image]) for each in some if each.image in rows), key=lambda e: not clear[e[1]]
+        )
+        made = ((_picture(images, entry.run.name, each, row, clear[row]), row) for each, row in usable)
+        if pictures := list(islice(((picture, row) for picture, row in made if picture), PER_KIND)):
+            shown += [row for _, row in pictures]
+            yield Gallery(f"Examples: {kind.words}", [picture for picture, _ in pictures])
+    if shown:
         yield (
             "Green is the true box and orange the prediction; captions read true → predicted. Sequences with a person "
             "or vehicle, by any label or any run, are left out."
         )
-    if withheld:
-        yield "Background errors are shown only where the labels or a run would have noticed a person."
+    if not clear[shown].all():
+        yield (
+            "Pictures are blurred where neither the labels nor any run would have noticed a person. Predict with "
+            "MegaDetector first or, if you know that the images show nobody, write the report with --sharp."
+        )
 
 
 def _with_their_sequences(whole: store.Selection, some: list[Candidate]) -> Images:
@@ -74,17 +79,16 @@ def _without_people(images: Images) -> Array:
     return ~table.select(pl.col("risky").any().over(pl.coalesce("sequence", "id"))).to_series().to_numpy()
 
 
-def _watched(selection: store.Selection, images: Images, entry: Entry) -> Array:
+def _watched(selection: store.Selection, images: Images) -> Array:
     """Per image: a person in it would have been labelled or detected."""
-    labelled = [name for name, total in zip(entry.scores.classes, entry.scores.totals(), strict=True) if total]
-    watched = np.full(len(images), PERSON in generic_classes(labelled).values())
+    watched = images.boxes[TRUTH].known & (PERSON in generic_classes(scoring.boxed_classes(selection)).values())
     for run in store.stored_runs(selection.dataset).values():
         if PERSON in generic_classes(run.classes).values():
             watched |= images.boxes[run.name].known
     return watched
 
 
-def _picture(images: Images, run: str, candidate: Candidate, row: int) -> tuple[bytes, str, str] | None:
+def _picture(images: Images, run: str, candidate: Candidate, row: int, sharp: bool) -> tuple[bytes, str, str] | None:
     image = images.table.row(row, named=True)
     true, found = (
         _box(images.boxes[TRUTH], row, candidate.true_slot),
@@ -96,7 +100,7 @@ def _picture(images: Images, run: str, candidate: Candidate, row: int) -> tuple[
         pixels = read_image(image["filepath"], DECODED_SIDE, image["fingerprint"])
     except MediaError:
         return None
-    jpeg = examples.crop(pixels, true, found)
+    jpeg = examples.crop(pixels, true, found, sharp=sharp)
     return None if jpeg is None else (jpeg, candidate.caption, PurePath(image["filepath"]).name)
 
 

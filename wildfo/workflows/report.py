@@ -44,6 +44,7 @@ def report(
     recall: float = Goals.recall,
     precision: float = Goals.precision,
     pictures: bool = True,
+    sharp: bool = False,
 ) -> Report:
     """Write what `compare`, `diagnose` and `survey_tables` find as one self-contained page, without coordinates.
 
@@ -52,6 +53,7 @@ def report(
     Args:
         out: the HTML file.
         pictures: show crops of example errors. None comes from a sequence with a person or vehicle.
+        sharp: do not blur the crops of images in which neither labels nor runs would have noticed a person.
         target, runs, tag, conf, any_animal, with_raw, by, recall, precision: as for `compare` and `diagnose`.
     """
     path, goals = Path(out).expanduser().absolute(), Goals(recall, precision)
@@ -78,7 +80,9 @@ def report(
             progress.report("Drawing")
             sections += _comparison(comparison)
             for title, figures in comparison.runs.items():
-                shown = list(example_errors(selection, entries[title])) if pictures and figures.boxes else []
+                shown = (
+                    list(example_errors(selection, entries[title], sharp=sharp)) if pictures and figures.boxes else []
+                )
                 sections.append(_run(figures, shown))
             if comparison.differences:
                 counting = entries[comparison.differences[0].run].run.name

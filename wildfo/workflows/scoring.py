@@ -12,6 +12,7 @@ from wildfo.display import counted
 from wildfo.errors import UsageError, WildfoError
 from wildfo.evaluation.classes import ClassMap, reconcile
 from wildfo.evaluation.scores import Scores, score
+from wildfo.labels import ANIMAL
 from wildfo.records import TRUTH, RunInfo
 from wildfo.store import Selection, scoring
 from wildfo.store.training_sets import trained_fingerprints
@@ -83,9 +84,9 @@ def read_run(
         )
     labelled, predicted = ({name for page in pages for name in _used(page, field)} for field in (TRUTH, run.name))
     classes = reconcile(labelled, {*run.classes, *predicted}, run=run.name, fold=fold)
-    # A species classifier knows thousands of classes, of which few turn up.
+    # A species classifier knows thousands of classes, of which few turn up. FiftyOne's results need at least one.
     used = {classes.truth.get(name) for name in labelled} | {classes.found.get(name) for name in predicted}
-    classes = replace(classes, classes=tuple(name for name in classes.classes if name in used))
+    classes = replace(classes, classes=tuple(name for name in classes.classes if name in used) or (ANIMAL,))
     notes = [*classes.notes, *_warnings(run.name, pages, bool(trained))]
     return Reading(run.name, pages, classes, [*notes, f"Images left out: {reasons}."] if reasons else notes)
 
