@@ -9,6 +9,7 @@ from PIL import Image, ImageOps
 from wildfo.errors import WildfoError
 from wildfo.formats import registry
 from wildfo.formats.geometry import turned
+from wildfo.formats.locate import UNLISTED
 
 LINE = "1 0.5 0.5 0.5 0.25\n"
 BOX = (0.25, 0.375, 0.5, 0.25)
@@ -74,7 +75,7 @@ def xml(name="a.jpg", size=(64, 48), box=(16, 18, 48, 30), more=""):
 
 
 def test_voc(put, load, tmp_path):
-    for name in ("north/a", "south/a", "renamed", "unsized", "scored"):
+    for name in ("north/a", "south/a", "renamed", "unsized", "scored", "bare"):
         put(f"JPEGImages/{name}.jpg")
     put("Annotations/north/a.xml", xml()), put("Annotations/south/a.xml", "<annotation/>")
     put("Annotations/renamed.xml", xml("C:\\old\\a.jpg")), put("Annotations/unsized.xml", xml(size=(0, 0)))
@@ -85,7 +86,7 @@ def test_voc(put, load, tmp_path):
     found = {path[11:-4]: (each.boxes and each.boxes[0].xywh, each.split) for path, each in source.images.items()}
     assert found == {
         **{"north/a": (BOX, "val"), "south/a": ([], None), "renamed": (BOX, "val")},
-        **{"unsized": (BOX, None), "absent": (BOX, None), "scored": (None, None)},
+        **{"unsized": (BOX, None), "absent": (BOX, None), "bare": (None, None), "scored": (None, None)},
     }
     assert source.left_out.total() == 2
 
@@ -113,7 +114,7 @@ def test_coco_camera_traps_states(put, load):
         (6, BOXED),
         (99, BOXED),
     ]
-    images = [{"location": 33, "datetime": "2012:05:08 19:23:36"}, *[{}] * 5, {"width": None}]
+    images = [{"location": 33.0, "datetime": "2012:05:08 19:23:36"}, *[{}] * 5, {"width": None}]
     source = load(put("set.json", coco(annotations, images, ("fox", "empty"))))
     boxed, blank, present, nearby, quiet, unlabelled, unsized = source.images.values()
     assert (boxed.boxes[0].xywh, boxed.site, boxed.captured_at) == (BOX, "33", datetime(2012, 5, 8, 19, 23, 36))
@@ -146,6 +147,7 @@ def test_scores_make_a_run_and_so_does_the_option(put, load):
     [
         (coco([(0, {"bbox": [1, 2, "x", 4]})]), r"annotations\[0\].bbox\[2\]"),
         (coco([(0, {"category_id": 5})]), "category 5"),
+        (coco([(0, BOXED)] * 10_001), "more than 10,000 boxes"),
         (coco([], [{}, {"id": 0}]), "same id"),
         (coco([], [{"datetime": "01/02/2024 10:00"}]), "--day-first"),
         ('{"images": [{"file_name": "a.jpg"', "cut short"),
@@ -165,6 +167,11 @@ def test_paths_lead_to_the_right_file_or_to_none(put, load, tmp_path):
     source = load(put("survey/set.json", coco([], [{"file_name": f"D:\\traps\\{name}"} for name in names])))
     assert list(source.images) == ["North/IMG_1.JPG", "South/IMG_2.JPG", "Tai\u0308/IMG_3.JPG"]
     assert source.left_out.total() == 1
+
+
+def test_images_that_a_file_does_not_list_are_counted(put, load):
+    put("images/0.jpg"), put("images/other.jpg"), put("images/._0.jpg", "x")
+    assert load(put("set.json", coco([(0, BOXED)]))).left_out == {UNLISTED: 1}
 
 
 def test_bare_names_are_found_below_the_media_root_when_unique(put, load, tmp_path):

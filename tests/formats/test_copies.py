@@ -70,6 +70,12 @@ def test_stripping_gps_keeps_pixels_and_nothing_that_could_hold_a_place(put, tmp
     assert name == "a.png" or read_header(copy).captured_at == read_header(path).captured_at
 
 
+def test_an_image_tagged_private_is_never_published(put, tmp_path):
+    record = ImageRecord(str(put("a.jpg")), boxes=[], tags=["private"])
+    with pytest.raises(MediaError, match="not public"):
+        Copier(blur_people=True, withhold_people=True).put(record, tmp_path / "copy.jpg")
+
+
 def test_people_are_blurred_and_the_rest_is_not(put, tmp_path):
     path = put("a.png", size=(200, 200))
     record = ImageRecord(str(path), runs={"md": Prediction((PERSON,))})

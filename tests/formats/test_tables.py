@@ -58,6 +58,7 @@ def test_the_clean_table(put, load):
         (CLEAN.encode("cp1252"), "--encoding cp1252"),
         (CLEAN.encode("utf-16"), "utf-16"),
         ("file,species,site\nIMG_1.JPG,fox,north\nIMG_1.JPG,deer,south\n", "two sites"),
+        ('file,class,xmin,ymin,xmax,ymax\na.jpg,fox,"1,020",5,1500,50\n', "thousands"),
         ("file,species\n", "names no image"),
         ("x" * 2_000_000, "not a table"),
         ("", "is empty"),
@@ -104,6 +105,10 @@ def test_rows_with_a_confidence_are_a_run(put, load):
     fox, empty = source.images.values()
     assert source.attach and (fox.species, empty.boxes) == (None, None)
     assert (fox.runs["deepfaune"].boxes[0].confidence, empty.runs["deepfaune"].boxes) == (0.93, ())
+
+
+def test_spellings_of_one_name_are_one_class(put, load):
+    assert load(put("labels.csv", "file,species\na.jpg,Red fox\nb.jpg,red  FOX\n")).classes == ("Red fox",)
 
 
 def test_pixel_corners(put, load):

@@ -16,6 +16,7 @@ from wildfo.formats.labelling import BLANK, SEQUENCE, Labels, RunClasses, Statem
 from wildfo.formats.locate import NOT_MEDIA, locate, names_media, slashed
 from wildfo.formats.source import ReadOptions, Source
 from wildfo.formats.tables import Row, Sheet, read_table
+from wildfo.media.anonymise import PRIVATE
 from wildfo.records import Deployment, ImageRecord, Origin, Species
 
 PACKAGE = "datapackage.json"
@@ -31,6 +32,8 @@ OBSERVATIONS = (
     *("individualPositionRadius", "individualPositionAngle", "individualSpeed", *BOX, "classificationMethod"),
     *("classifiedBy", "classificationTimestamp", "classificationProbability", "observationTags", "observationComments"),
 )
+MAX_EVENTS_PER_IMAGE = 50
+
 _TYPES = ("animal", "human", "vehicle", "blank", "unknown", "unclassified")
 
 
@@ -52,6 +55,7 @@ class _Media:
     time: datetime | None
     path: str
     online: bool
+    private: bool
     event: str | None = None
     split: str | None = None
     own: list[Statement] = field(default_factory=list)
@@ -80,7 +84,11 @@ def read(path: Path, options: ReadOptions) -> Source:
         for index, each in enumerate(media.values()):
             record, labels, place = located.record(index), Labels(source), places[each.deployment]
             record.deployment, record.site, record.location = place.name, place.site or place.name, place.location
-            record.captured_at, record.sequence, record.tags = each.time, each.event, list(filter(None, [each.split]))
+            record.captured_at, record.sequence, record.tags = (
+                each.time,
+                each.event,
+                list(filter(None, [each.split, PRIVATE if each.private else None])),
+            )
             for observation in each.own:
                 labels.add(observation)
             if not (labels.boxes or labels.species or labels.blank):
@@ -129,8 +137,11 @@ def _media(sheet: Sheet, places: dict[str, Deployment], source: Source) -> dict[
             continue
         if name not in settled and time and (offset := time.utcoffset()) is not None:
             settled.add(name)
-            places[name] = _in_zone(places[name], offset)
-        media[key] = _Media(name, deployments.wall_clock(time, places[name].utc_offset), path, online)
+            places[name] = _in_zone(places[name], offset or places[name].utc_offset or offset)
+            if not places[name].utc_offset:
+                source.notes["deployments whose times are in UTC, which may not be the local time of day"] += 1
+        private = sheet.value(row, "filePublic", values.parse_flag) is False
+        media[key] = _Media(name, deployments.wall_clock(time, places[name].utc_offset), path, online, private)
     if not media:
         raise WildfoError(f"{sheet.path} lists no image or clip.")
     uses = Counter(each.path for each in media.values())
@@ -141,7 +152,7 @@ def _media(sheet: Sheet, places: dict[str, Deployment], source: Source) -> dict[
 
 
 def _in_zone(place: Deployment, offset: timedelta) -> Deployment:
-    """The photos' own offset is the camera's. Deployment dates are often given in UTC."""
+    """The photos' own offset is the camera's. Either table may be given in UTC instead, which says nothing about it."""
     shift = offset - (offset if place.utc_offset is None else place.utc_offset)
     return replace(
         place, start=place.start and place.start + shift, end=place.end and place.end + shift, utc_offset=offset
@@ -186,21 +197,24 @@ def _spread(
 ) -> None:
     """An event's labels reach its media by `eventID`, or else by deployment and time."""
     loose: dict[str, list[tuple[datetime, str]]] = defaultdict(list)
+    reached, budget = set(), MAX_EVENTS_PER_IMAGE * len(media)
     for key, each in media.items():
-        if each.event is None and each.time:
+        if (named := (each.deployment, each.event or "")) in events:
+            each.of_event = events[named][2]
+            reached.add(named)
+        elif each.time:
             loose[each.deployment].append((each.time, key))
     for timeline in loose.values():
         timeline.sort()
-    for (deployment, event), (start, end, _) in events.items():
+    for (deployment, event), (start, end, labels) in events.items():
         timeline = loose[deployment]
-        first, last = bisect_left(timeline, (start,)), bisect_right(timeline, end, key=lambda pair: pair[0])
-        for _time, key in timeline[first:last]:
+        within = timeline[bisect_left(timeline, (start,)) : bisect_right(timeline, end, key=lambda pair: pair[0])]
+        if (budget := budget - len(within)) < 0:
+            raise WildfoError(f"The package's events overlap more than {MAX_EVENTS_PER_IMAGE} deep. Check their times.")
+        for _, key in within:
             media[key].event = media[key].event or event
-    reached = set()
-    for each in media.values():
-        if (key_of_event := (each.deployment, each.event or "")) in events:
-            each.of_event = events[key_of_event][2]
-            reached.add(key_of_event)
+            media[key].of_event += labels
+            reached.add((deployment, event))
     if unreached := sum(len(labels) for key, (*_, labels) in events.items() if key not in reached):
         source.left_out["labels of events that have no media of their own"] += unreached
 
@@ -225,9 +239,11 @@ def _observation(sheet: Sheet, row: Row, tags: dict[str, str], level: str) -> St
         level,
         sheet.value(row, "count", values.parse_count),
         None if "unnamed" in tags else scientific,
-        *(tags.get(role) or row[role] for role in ("sex", "lifeStage", "behavior")),
-        origin=Origin.IMPORTED,
-    )  # type: ignore[misc]
+        tags.get("sex") or row["sex"],
+        tags.get("lifeStage") or row["lifeStage"],
+        row["behavior"],
+        Origin.IMPORTED,
+    )
     x, y, width, height = (sheet.number(row, role) for role in BOX)
     # X and Y alone mark a point.
     box = None if x is None or y is None or width is None or height is None else (x, y, width, height)

@@ -162,7 +162,7 @@ def write(export: Export, out: Path) -> None:
         for number, (record, path, _, public) in enumerate(export.items, 1):
             deployment, moment = str(record.deployment or record.site), record.captured_at or datetime.min
             time = stamp(moment, deployment)
-            shared = {"mediaID": record.id or f"m{number}", "deploymentID": deployment}
+            shared: Cells = {"mediaID": record.id or f"m{number}", "deploymentID": deployment}
             media = shared | {
                 "timestamp": time,
                 "filePath": path if _VALID_PATH.fullmatch(path) else f"media/{flat_name(record)}",
@@ -335,8 +335,9 @@ def _remarks(export: Export, private: int, unnamed: list[str]) -> Iterator[str]:
         yield "Coordinates are exact. Anyone who gets this package can find the cameras."
     if private:
         yield (
-            f"Marked as not public, and not copied: {private:,} of the images. They show a person, or nobody has "
-            "checked them for people. After a run of MegaDetector, --blur-people includes them."
+            f"Marked as not public, and not copied: {private:,} of the images. They show a person, are tagged "
+            "private, or were never checked for people. Predict with MegaDetector to check them, and pass "
+            "--blur-people to include people blurred."
         )
     if unnamed:
         yield f"No scientific name is known for {_some(unnamed)}, so the label stands in its place."

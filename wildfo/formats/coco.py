@@ -13,9 +13,9 @@ from pydantic import Field, with_config
 from wildfo.errors import WildfoError
 from wildfo.formats import values
 from wildfo.formats.geometry import NO_SIZE, fractions, size_of
-from wildfo.formats.jsonfile import LENIENT, Confidence, Items, Name, glimpsed_keys, read_json
+from wildfo.formats.jsonfile import LENIENT, Confidence, Id, Items, Name, glimpsed_keys, read_json
 from wildfo.formats.labelling import SEQUENCE, Labels, RunClasses, clean, origin_in, run_key, split_in
-from wildfo.formats.locate import NOT_MEDIA, locate, names_media
+from wildfo.formats.locate import NOT_MEDIA, UNLISTED, locate, names_media
 from wildfo.formats.source import ReadOptions, Source
 from wildfo.labels import is_blank
 from wildfo.records import XYWH, ImageRecord, Location, Prediction, RunInfo, Species
@@ -42,13 +42,13 @@ class _Outcome:
 @with_config(LENIENT)
 @dataclass(slots=True)
 class _Image:
-    id: str
+    id: Id
     file_name: str
     width: _Side | None = None
     height: _Side | None = None
-    location: str | None = None
-    deployment: str | None = None
-    seq_id: str | None = None
+    location: Id | None = None
+    deployment: Id | None = None
+    seq_id: Id | None = None
     datetime: str | None = None
     date_captured: str | None = None
     latitude: Annotated[float, Field(ge=-90, le=90)] | None = None
@@ -61,14 +61,14 @@ class _Image:
 @with_config(LENIENT)
 @dataclass(slots=True)
 class _Annotation:
-    image_id: str
-    category_id: str
+    image_id: Id
+    category_id: Id
     bbox: Annotated[list[float], Field(max_length=4)] | None = None
     bbox_relative: XYWH | None = None
     iscrowd: bool | None = None
     score: Confidence | None = None
     sequence_level_annotation: bool | None = None
-    count: str | None = None
+    count: Id | None = None
     scientific_name: str | None = None
     sex: str | None = None
     life_stage: str | None = None
@@ -79,7 +79,7 @@ class _Annotation:
 @with_config(LENIENT)
 @dataclass
 class _Category:
-    id: str
+    id: Id
     name: Name
 
 
@@ -167,6 +167,8 @@ def _read_file(path: Path, options: ReadOptions, source: Source, runs: RunClasse
     named = [path.stem, path.stem.rpartition("_")[2], split or ""]
     also = [top / name for top in (path.parent, path.parent.parent, path.parent.parent / "images") for name in named]
     located = locate([image.file_name for image in images], path.parent, options, also)
+    if located.unlisted:
+        source.left_out[UNLISTED] += located.unlisted
     # In COCO an image without annotations is empty. COCO Camera Traps has a category for that.
     trap = any(map(is_blank, names.values())) or any(image.location or image.seq_id for image in images)
     complete = not trap and scored == {False} and all(each.bbox or each.bbox_relative for each in file.annotations)
@@ -246,8 +248,8 @@ def _add(labels: Labels, each: _Annotation, label: str, record: ImageRecord, run
     elif box and not each.sequence_level_annotation and (each.origin or not is_blank(label)):
         labels.add_box(label, box, origin, bool(each.iscrowd))
     else:
-        count = (each.count or "").removesuffix(".0")
+        count = each.count or ""
         number = int(count) if count.isdecimal() and len(count) < 10 else None
-        about = map(_stated, (each.scientific_name, each.sex, each.life_stage, each.behavior))
+        name, sex, stage, behaviour = map(_stated, (each.scientific_name, each.sex, each.life_stage, each.behavior))
         level = SEQUENCE if each.sequence_level_annotation else "image"
-        labels.add_species(Species(label, level, number or None, *about, origin=origin))  # type: ignore[misc]
+        labels.add_species(Species(label, level, number or None, name, sex, stage, behaviour, origin))

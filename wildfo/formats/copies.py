@@ -53,7 +53,7 @@ class Copier:
     watchers: Collection[str] | None = None
     """The runs that have a class for people. By default, all."""
     withhold_people: bool = False
-    """Copy no image that shows a person unblurred, or that nobody has checked."""
+    """Copy no image that shows a person unblurred, that nobody has checked, or that is tagged private."""
     counts: Counter[str] = field(default_factory=Counter)
     """What was done, as plural phrases."""
 
@@ -75,6 +75,12 @@ class Copier:
                             self.counts[done] += 1
                         yield outcome
 
+    def is_public(self, record: ImageRecord, blurred: bool = False) -> bool:
+        """Whether an image may be published."""
+        return anonymise.PRIVATE not in record.tags and (
+            blurred or anonymise.shows_people(record, self.watchers) is False
+        )
+
     def _attempt(self, record: ImageRecord, destination: Path) -> tuple[Outcome, str | None]:
         try:
             return (record, destination, None), self._put(record, destination)
@@ -82,7 +88,7 @@ class Copier:
             return (record, destination, str(error)), None
 
     def _put(self, record: ImageRecord, destination: Path) -> str:
-        if self.withhold_people and not self.blur_people and anonymise.shows_people(record, self.watchers) is not False:
+        if self.withhold_people and not self.is_public(record, blurred=self.blur_people):
             raise MediaError(WITHHELD)
         header = read_header(record.filepath)
         if header.error:

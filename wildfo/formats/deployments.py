@@ -1,6 +1,5 @@
 """A table of deployments: where each camera stood, from when to when, and how its clock was set."""
 
-import re
 from collections.abc import Iterable
 from dataclasses import replace
 from datetime import datetime, time, timedelta, timezone
@@ -46,6 +45,8 @@ def read(path: Path, options: ReadOptions) -> Source:
     source = Source("deployments", deployments=list(_from_sheet(sheet).values()), total=0)
     if not source.deployments:
         raise WildfoError(f"{path} has a header but no deployment.")
+    if skipped := sum(len(row) == 1 < len(sheet.columns) - 1 for row in sheet.rows()):
+        source.left_out["rows with nothing but a name"] = skipped
     known = set(sheet.columns.values())
     if unused := [header for at, header in enumerate(sheet.header) if header and at not in known]:
         source.left_out[f"columns ({', '.join(unused)[:300]}; see --column)"] = len(unused)
@@ -66,7 +67,7 @@ def _from_sheet(sheet: Sheet) -> dict[str, Deployment]:
         role = next(role for role in ("deployment", "site", "camera") if role in sheet.columns)
         if not name or not row[role]:
             raise sheet.error(row, role, "is empty, so the deployment has no name")
-        if len(row) == 1 and re.match("(?i)total|sum", name):
+        if len(row) == 1 < len(sheet.columns) - 1 or name.lower() == "total":  # A remark or a sum below the table.
             continue
         deployment = _deployment(sheet, row, name)
         if found.setdefault(name, deployment) != deployment:

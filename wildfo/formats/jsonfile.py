@@ -8,7 +8,7 @@ from functools import cache
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
-from pydantic import AfterValidator, ConfigDict, FailFast, Field, TypeAdapter, ValidationError
+from pydantic import AfterValidator, BeforeValidator, ConfigDict, FailFast, Field, TypeAdapter, ValidationError
 from pydantic_core import to_json
 
 from wildfo import progress
@@ -24,6 +24,8 @@ GLIMPSE_BYTES = 100_000
 LENIENT = ConfigDict(coerce_numbers_to_str=True)
 """Ids are numbers in one file and text in the next."""
 Items = Annotated[list[T], FailFast()]
+Id = Annotated[str, BeforeValidator(lambda value: int(value) if type(value) is float and value.is_integer() else value)]
+"""pandas writes 38 as 38.0 once a column has a gap."""
 Name = Annotated[str, AfterValidator(clean), Field(min_length=1)]
 Confidence = Annotated[float, Field(ge=-1, le=1)]
 

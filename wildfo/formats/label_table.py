@@ -11,7 +11,7 @@ from wildfo.errors import WildfoError
 from wildfo.formats import deployments, values
 from wildfo.formats.geometry import MAX_FRACTION, NO_SIZE, fractions, size_of
 from wildfo.formats.labelling import BLANK, SEQUENCE, Labels, RunClasses, Statement, clean, origin_in, run_key, split_in
-from wildfo.formats.locate import NOT_MEDIA, locate, names_media, slashed
+from wildfo.formats.locate import NOT_MEDIA, UNLISTED, locate, names_media, slashed
 from wildfo.formats.source import ReadOptions, Source
 from wildfo.formats.tables import Roles, Row, Sheet, read_table, table_writer
 from wildfo.formats.target import Export
@@ -68,10 +68,18 @@ def read(path: Path, options: ReadOptions) -> Source:
             read_table(path, ROLES, group, options)
     images: dict[str, tuple[ImageRecord, list[Statement]]] = {}
     classes, stem = RunClasses(), run_key(path.stem)
+    spellings: dict[tuple[str, str], str] = {}
+    # wildfo's own tables, which have `origin`, were not typed by anyone.
+    typed = set() if "origin" in sheet.columns else {"species", "site", "deployment", *dict(_FURTHER)}
     for row in sheet.rows():
         if not names_media(row["file"]):
             source.leave_out(NOT_MEDIA, f"line {row.line}: {row['file'] or '(empty)'}")
             continue
+        for role in typed & row.keys():
+            key = "species" if role.startswith("species") else role, " ".join(clean(row[role]).casefold().split())
+            if clean(first := spellings.setdefault(key, row[role])) != clean(row[role]):
+                source.notes["names that differ from an earlier one only in letter case or spaces, spelled as it"] += 1
+                row[role] = first
         above = row["folder"] if sheet.columns.get("folder") != sheet.columns["file"] else None
         name = slashed(f"{above}/{row['file']}" if above and not re.search(r"[/\\]", row["file"]) else row["file"])
         described = _described(sheet, row, source)
@@ -91,6 +99,8 @@ def read(path: Path, options: ReadOptions) -> Source:
     if not images:
         raise WildfoError(f"{path} names no image in its column {sheet.header[sheet.columns['file']]!r}.")
     located = locate(list(images), path.parent, options)
+    if located.unlisted:
+        source.left_out[UNLISTED] = located.unlisted
 
     def records() -> Iterator[ImageRecord]:
         for index, name in enumerate(list(images)):
@@ -149,7 +159,7 @@ def _labels(sheet: Sheet, row: Row, default_run: str) -> Iterator[Statement]:
     run = run_key(row["run"]) if row["run"] else None if confidence is None else default_run
     box = _box(sheet, row)
     origin, level = origin_in(row["origin"]), SEQUENCE if (row["level"] or "").lower() == SEQUENCE else "image"
-    about = [row[role] and clean(row[role]) for role in _ABOUT]
+    about = {role: clean(row[role]) for role in _ABOUT if row[role]}
     named = [(clean(row[role]), count) for role, count in [("species", "count"), *_FURTHER] if row[role]]
     if sheet.value(row, "blank", values.parse_flag):
         named.append((BLANK, ""))
@@ -157,9 +167,9 @@ def _labels(sheet: Sheet, row: Row, default_run: str) -> Iterator[Statement]:
         raise sheet.error(row, "species", "is empty, but the row has a box")
     crowd = bool(sheet.value(row, "crowd", values.parse_flag))
     for label, count in named:
-        species = Species(label, level, sheet.value(row, count, values.parse_count) or None, *about, origin=origin)  # type: ignore[misc]
+        species = Species(label, level, sheet.value(row, count, values.parse_count) or None, origin=origin, **about)
         yield Statement(species, box, crowd, run, confidence)
-        box, about = None, []
+        box, about = None, {}
     if run and not named:
         yield Statement(None, run=run, error=row["error"])
 
@@ -168,6 +178,10 @@ def _box(sheet: Sheet, row: Row) -> XYWH | None:
     for roles in (_FRACTIONS, _CORNERS):
         if any(row[role] for role in roles):
             a, b, c, d = (sheet.number(row, role) or 0.0 for role in roles if sheet.required(row, role))
+            # A table that Excel saved with semicolons has its thousands grouped by points.
+            grouped = r"[1-9],\d{3}" if sheet.separator == "," else r"[1-9][.,]\d{3}"
+            if max(a, b, c, d) > 1 and (unclear := [role for role in roles if re.fullmatch(grouped, row[role])]):
+                raise sheet.error(row, unclear[0], values.TWO_READINGS)
             return (a, b, c, d) if roles is _FRACTIONS else (a, b, c - a, d - b)
     return None
 

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import NamedTuple, Self
 
+from wildfo.errors import WildfoError
 from wildfo.formats.geometry import BAD_BOX, framed
 from wildfo.formats.source import Source
 from wildfo.labels import is_blank
@@ -15,7 +16,11 @@ BLANK = "blank"
 SEQUENCE = "sequence"
 WHOLE_FRAME = (0.0, 0.0, 1.0, 1.0)
 MAX_LABEL_CHARACTERS = 500
+MAX_LABELS = 10_000
+"""On one image. A sample must fit in one of MongoDB's 16 MB documents."""
+TOO_MANY = f"has more than {MAX_LABELS:,} boxes or labels"
 
+_UNSEEN = re.compile(r"\x1b\[[\d;]*m|[\0-\x08\x0e-\x1f\x7f\ud800-\udfff\ufeff\u200b]")
 _SPLITS = {"train": "train", "training": "train", "test": "test", "testing": "test"}
 _SPLITS |= dict.fromkeys(("val", "valid", "validation"), "val")
 
@@ -29,7 +34,7 @@ def split_in(name: str) -> str | None:
 def clean(text: str) -> str:
     """A name without the differences that nobody can see."""
     if not (text.isascii() and text.isprintable()):
-        text = unicodedata.normalize("NFC", re.sub("[\0\ud800-\udfff\ufeff\u200b]", "", text.replace("\xa0", " ")))
+        text = unicodedata.normalize("NFC", " ".join(_UNSEEN.sub("", text).split()))
     return text.strip()[:MAX_LABEL_CHARACTERS]
 
 
@@ -61,7 +66,7 @@ class Labels:
     source: Source
     boxes: list[Box] = field(default_factory=list)
     species: list[Species] = field(default_factory=list)
-    lost: tuple[str, ...] = ()
+    lost: list[str] = field(default_factory=list)
     """The labels of boxes that could not be used."""
     blank: Origin | None = None
     blank_sequence: bool = False
@@ -82,7 +87,7 @@ class Labels:
             self.boxes.append(Box(label, box, None, origin, crowd))
         else:
             self.source.left_out[BAD_BOX] += 1
-            self.lost += (label,)
+            self.lost.append(label)
 
     def add_species(self, species: Species) -> None:
         """A label without a box, which may be a word for 'nothing there'."""
@@ -98,6 +103,8 @@ class Labels:
         known = self.runs.setdefault(run, Prediction())
         if label is None or is_blank(label):
             return
+        if len(known.boxes) >= MAX_LABELS:
+            raise WildfoError(f"An image {TOO_MANY} from the run {run}.")
         if xywh is None:
             self.source.notes["machine-made labels without a box, kept as a box around the whole frame"] += 1
         if box := framed(*(xywh or WHOLE_FRAME), self.source.notes):
@@ -113,6 +120,8 @@ class Labels:
 
     def onto(self, record: ImageRecord) -> ImageRecord:
         species = self.species
+        if len(species) + len(self.boxes) + len(self.lost) > MAX_LABELS:
+            raise WildfoError(f"{record.relative_path} {TOO_MANY}.")
         if self.lost:  # An animal whose box is broken is still there: the image must not pass for blank.
             named = {each.label for each in self.boxes} | {each.label for each in species}
             species += [

@@ -6,7 +6,7 @@ import re
 import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from wildfo.formats import folder
@@ -15,6 +15,7 @@ from wildfo.records import ImageRecord
 
 MAX_PATH_CHARACTERS = 4096
 NOT_MEDIA = "entries that name no image or clip"
+UNLISTED = "images in the same folders that the file does not list (import the folder with --format folder)"
 
 _IMAGE_FOLDERS = ("images", "JPEGImages", "media", "data")
 _ANCHOR = re.compile(r"[A-Za-z]:/|/+")
@@ -27,13 +28,19 @@ class Located:
     root: str
     paths: list[str]
     found: int
+    unlisted: int = 0
+    """Other images in the folders where some were found."""
 
     def record(self, index: int) -> ImageRecord:
-        path = self.paths[index]
-        if path.startswith("../") or _ANCHOR.match(path):
-            outside = Path(os.path.normpath(Path(self.root, path)))
-            return ImageRecord(str(outside), str(outside.parent), outside.name)
-        return ImageRecord(self.root.rstrip(os.sep) + os.sep + path.replace("/", os.sep), self.root, path)
+        return record_at(self.root, self.paths[index])
+
+
+def record_at(root: str, path: str) -> ImageRecord:
+    """The record for a path with forward slashes. One that leaves the root gets its own folder as its root."""
+    if path.startswith("../") or _ANCHOR.match(path):
+        outside = Path(os.path.normpath(Path(root, path)))
+        return ImageRecord(str(outside), str(outside.parent), outside.name)
+    return ImageRecord(root.rstrip(os.sep) + os.sep + path.replace("/", os.sep), root, path)
 
 
 def slashed(path: str) -> str:
@@ -44,11 +51,12 @@ def slashed(path: str) -> str:
 
 def names_media(path: str | None) -> bool:
     """Whether a path could be an image's. Nothing else is ever opened on an annotation's word."""
-    return bool(path and len(path) < MAX_PATH_CHARACTERS and _is_text(path) and folder.is_media(path.rstrip()))
+    return bool(path and len(path) < MAX_PATH_CHARACTERS and _is_plain(path) and folder.is_media(path.rstrip()))
 
 
-def _is_text(path: str) -> bool:
-    return path.isprintable() or not re.search("[\0\ud800-\udfff]", path)
+def _is_plain(path: str) -> bool:
+    shallow = path.count("/") + path.count("\\") <= folder.MAX_DEPTH
+    return shallow and (path.isprintable() or not re.search("[\0\ud800-\udfff]", path))
 
 
 def locate(written: Sequence[str], beside: Path, options: ReadOptions, also: Iterable[Path] = ()) -> Located:
@@ -81,13 +89,17 @@ def locate(written: Sequence[str], beside: Path, options: ReadOptions, also: Ite
         fallback = rules[0]
 
     listings = _Listings()
-    best = Located(str(fallback[0]), [path[fallback[1] :] for path in paths], 0)
-    for root, cut in rules:
-        if best.found < len(paths) and root.is_dir():
-            best = max(best, _follow(root, cut, paths, groups, listings), key=lambda each: each.found)
-    if options.media_root and not best.found:
-        return _search(best, paths)
-    return best
+    (root, cut), found = fallback, dict[int, str]()
+    for rule in rules:
+        if len(found) < len(paths) and len(more := _follow(*rule, paths, groups, listings)) > len(found):
+            (root, cut), found = rule, more
+    located = Located(str(root), [found.get(index) or path[cut:] for index, path in enumerate(paths)], len(found))
+    if options.media_root and not found:
+        return _search(located, paths)
+    used = set(found.values())
+    folders = [set(listings[root / above].values()) for above in {path.rpartition("/")[0] for path in used}]
+    images = sum(folder.is_media(name) and not folder.is_litter(name) for names in folders for name in names)
+    return replace(located, unlisted=max(images - len(used), 0))
 
 
 class _Listings(dict[Path, dict[str, str]]):
@@ -106,25 +118,28 @@ def _folded(name: str) -> str:
     return name.lower() if name.isascii() else unicodedata.normalize("NFC", name).casefold()
 
 
-def _follow(root: Path, cut: int, paths: list[str], groups: dict[str, list[int]], listings: _Listings) -> Located:
-    actual, found = [""] * len(paths), 0
-    for written, members in groups.items():
-        here, start = root, written[cut:]
+def _follow(
+    root: Path, cut: int, paths: list[str], groups: dict[str, list[int]], listings: _Listings
+) -> dict[int, str]:
+    """The paths that lead to a file, as the disk spells them."""
+    found = {}
+    for written, members in groups.items() if root.is_dir() else ():
+        start = written[cut:]
         if start.startswith("../") or _ANCHOR.match(start):
-            here = root / start
+            names = listings[root / start]
         else:
-            parts = []
-            for part in start.split("/")[:-1]:
-                parts.append(listings[here].get(part) or listings[here].get(_folded(part), part))
-                here /= parts[-1]
-            start = "".join(f"{part}/" for part in parts)
-        names = listings[here]
-        for index in members:
+            names, parts, start = listings[root], start.split("/")[:-1], ""
+            for part in parts:
+                if not (real := names.get(part) or names.get(_folded(part))):
+                    names = {}
+                    break
+                start += f"{real}/"
+                names = listings[root / start]
+        for index in members if names else ():
             name = paths[index][len(written) :]
-            if names and (real := names.get(name) or names.get(_folded(name))):
-                name, found = real, found + 1
-            actual[index] = start + name
-    return Located(str(root), actual, found)
+            if real := names.get(name) or names.get(_folded(name)):
+                found[index] = start + real
+    return found
 
 
 def _search(absent: Located, paths: list[str]) -> Located:

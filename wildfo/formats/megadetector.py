@@ -13,8 +13,8 @@ from pydantic import with_config
 from wildfo.errors import WildfoError
 from wildfo.formats import folder
 from wildfo.formats.geometry import BAD_BOX, framed
-from wildfo.formats.jsonfile import LENIENT, Confidence, Items, Name, json_writer, read_json
-from wildfo.formats.labelling import run_key
+from wildfo.formats.jsonfile import LENIENT, Confidence, Id, Items, Name, json_writer, read_json
+from wildfo.formats.labelling import MAX_LABELS, TOO_MANY, run_key
 from wildfo.formats.locate import NOT_MEDIA, locate, names_media, slashed
 from wildfo.formats.source import ReadOptions, Source
 from wildfo.formats.target import Export, below
@@ -32,10 +32,10 @@ _NOT_A_SPECIES = ("no cv result", "unknown", "other")
 @with_config(LENIENT)
 @dataclass(slots=True)
 class _Detection:
-    category: str
+    category: Id
     conf: Confidence
     bbox: XYWH
-    classifications: list[tuple[str, float]] | None = None
+    classifications: list[tuple[Id, float]] | None = None
     frame_number: int = 0
     suppressed: tuple[str, ...] = ()
 
@@ -85,15 +85,19 @@ def read(path: Path, options: ReadOptions) -> Source:
     detector = (info.detector or "").strip()
     name = re.sub(r"\.(pt|pb|onnx)$", "", slashed(detector).rpartition("/")[2])
     run = run_key(name if name not in ("", "unknown") else "megadetector")
-    least = info.classifier_metadata and info.classifier_metadata.typical_classification_threshold
-    least = CLASSIFICATION_THRESHOLD if least is None else least
+    stated = (info.classifier_metadata or _Metadata()).typical_classification_threshold
+    least = CLASSIFICATION_THRESHOLD if stated is None else stated
+    categories = {
+        key: name.lower() if name.lower() in GENERIC_CLASSES else name
+        for key, name in file.detection_categories.items()
+    }
     species = {key: species_name(name) for key, name in (file.classification_categories or {}).items()}
     unknown = {each.category for image in file.images for each in image.detections or ()} - {"0"}
     if unknown := unknown - set(file.detection_categories):
         raise WildfoError(f"{path} has boxes of category {min(unknown)!r}, which `detection_categories` does not list.")
 
     def box(detection: _Detection) -> Box | None:
-        label = file.detection_categories.get(detection.category)
+        label = categories.get(detection.category)
         best, score = max(detection.classifications or [("", -1.0)], key=lambda pair: pair[1])
         if score >= least and (named := species.get(best)) and (label in (None, ANIMAL, generic_class(named))):
             label = named
@@ -112,6 +116,8 @@ def read(path: Path, options: ReadOptions) -> Source:
         ):
             if record is None:
                 source.leave_out(NOT_MEDIA, image.file)
+            elif len(image.detections or ()) > MAX_LABELS and not folder.is_video(record.filepath):
+                raise WildfoError(f"{path}: {image.file} {TOO_MANY}.")
             elif image.failure is not None or image.detections is None:
                 record.runs[run] = Prediction(error=image.failure or "the file gives no result")
                 record.clip = record.filepath if folder.is_video(record.filepath) else None
@@ -129,7 +135,7 @@ def read(path: Path, options: ReadOptions) -> Source:
                     runs = {run: Prediction(tuple(filter(None, map(box, detections))))}
                     yield replace(record, clip=record.filepath, clip_time=number / image.frame_rate, runs=runs, tags=[])
 
-    named = (*file.detection_categories.values(), *filter(None, species.values()))
+    named = (*categories.values(), *filter(None, species.values()))
     classes = info.classes or tuple(dict.fromkeys(label for label in named if not is_blank(label)))
     source.runs = [RunInfo(run, classes, _threshold(info), model=str(path))]
     source.images, source.total = images(), len(file.images)
@@ -168,6 +174,7 @@ def write(export: Export, out: Path) -> None:
     """One run. Its species go where a classifier's would, since Timelapse knows only the three generic classes."""
     (run,) = export.runs
     species: dict[str, str] = {}
+    result: dict[str, Any]
     clips: dict[str, list[tuple[float, Prediction]]] = defaultdict(list)
 
     def detection(box: Box) -> dict[str, Any]:
@@ -228,6 +235,6 @@ def _frame_rate(path: str) -> float | None:
 
     try:
         with open_clip(path) as clip:
-            return float(clip._stream.average_rate or 25)
+            return clip.frame_rate
     except MediaError:
         return None

@@ -8,6 +8,9 @@ from math import isfinite
 MAX_OFFSET = timedelta(hours=14)
 MAX_VALUE_CHARACTERS = 60
 
+TWO_READINGS = "could have a decimal or a thousands separator. Write it without"
+_PLAIN = {ord("−"): ord("-")} | {wide: wide - 0xFEE0 for wide in range(0xFF01, 0xFF5F)}
+"""For the typographer's minus, and the full-width digits of East Asian keyboards."""
 _MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
 _CLOCK = re.compile(
     r"(?P<hour>\d\d?):(?P<minute>\d\d)(?::(?P<second>\d\d)(?:[.,](?P<fraction>\d+))?)?"
@@ -87,8 +90,8 @@ def date_order(texts: Iterable[str | None]) -> bool | None:
 
 
 def parse_number(text: str) -> float:
-    """With a decimal point or comma. No number that wildfo reads is large enough for thousands separators."""
-    text = _short(text).replace("−", "-")
+    """With a decimal point or comma. Without thousands separators."""
+    text = _short(text)
     if not _NUMBER.fullmatch(digits := text.removesuffix("%").rstrip()) or not isfinite(
         number := float(digits.replace(",", "."))
     ):
@@ -99,7 +102,7 @@ def parse_number(text: str) -> float:
 def parse_count(text: str) -> int:
     """A whole number of animals."""
     if re.fullmatch(r"[1-9]\d{0,2}[.,]\d{3}", text):
-        raise ValueError("could have a decimal or a thousands separator. Write it without")
+        raise ValueError(TWO_READINGS)
     if not 0 <= (number := parse_number(text)) < 2**31 or number % 1 or "%" in text:
         raise ValueError("is not a whole number of animals")
     return int(number)
@@ -116,7 +119,7 @@ def parse_flag(text: str) -> bool:
 
 def parse_coordinate(text: str, sides: str = "EW") -> float:
     """Decimal degrees, or degrees, minutes and seconds. `sides` is `NS` for a latitude."""
-    text, limit = _short(text).replace("−", "-"), 90 if sides == "NS" else 180
+    text, limit = _short(text), 90 if sides == "NS" else 180
     value = float("inf")
     if _NUMBER.fullmatch(text):
         value = parse_number(text)
@@ -132,7 +135,7 @@ def parse_coordinate(text: str, sides: str = "EW") -> float:
 
 def parse_offset(text: str) -> timedelta:
     """`+02:00`, `-0530`, `UTC+2`, `5.5` or `Z`."""
-    text = _short(text).replace("−", "-")
+    text = _short(text)
     if text.upper() in ("Z", "UTC", "GMT"):
         return timedelta()
     if match := _OFFSET.fullmatch(text):
@@ -158,4 +161,4 @@ def _short(text: str) -> str:
     """Keeps the patterns quick on a cell that holds an essay."""
     if len(text) > MAX_VALUE_CHARACTERS:
         raise ValueError("is too long for a date or a number")
-    return text.strip()
+    return (text if text.isascii() else text.translate(_PLAIN)).strip()

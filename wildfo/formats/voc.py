@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import ExitStack
 from dataclasses import replace
+from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 from xml.etree import ElementTree
@@ -17,7 +18,7 @@ from wildfo.formats import folder
 from wildfo.formats.copies import flat_name
 from wildfo.formats.geometry import NO_SIZE, fractions, size_of
 from wildfo.formats.labelling import Labels, clean, origin_in, run_key, split_in
-from wildfo.formats.locate import names_media, slashed
+from wildfo.formats.locate import names_media, record_at, slashed
 from wildfo.formats.source import ReadOptions, Source
 from wildfo.formats.target import Export
 from wildfo.formats.values import parse_number
@@ -51,7 +52,7 @@ def is_voc(path: Path) -> bool:
     """Whether a folder has annotations at its top, or in a folder named after them or after a split."""
     named = [each for each in path.iterdir() if split_in(each.name) or re.search("(?i)annot|xml|label|voc", each.name)]
     for top in (path, *named, *(each / name for each in named for name in ("Annotations", "annotations"))):
-        for file in sorted(top.glob("[!.]*.[xX][mM][lL]"))[:3]:
+        for file in islice(top.glob("[!.]*.[xX][mM][lL]"), 5):
             with file.open("rb") as text:
                 if re.search(rb"<annotation[\s>]", text.read(1000).replace(b"\0", b"")):
                     return True
@@ -69,14 +70,20 @@ def read(path: Path, options: ReadOptions) -> Source:
     if not annotations:
         raise WildfoError(f"{path} holds no Pascal VOC annotation. {''.join(source.left_out)}".strip())
 
-    records = _find_images(annotations, top, options)
+    root = Path(options.media_root or (top.parent if re.match("(?i)annot|xml|label", top.name) else top))
+    listed = [each.relative_path or "" for each in folder.read(root).images if not folder.is_video(each.filepath)]
+    listed = [image for image in listed if not re.search("Segmentation(Class|Object)/", image)]
+    paths = list(_find_images(annotations, listed))
+    used, homes = set(paths), {image.rpartition("/")[0] for image in paths}
+    bare = [image for image in listed if path.is_dir() and image not in used and image.rpartition("/")[0] in homes]
     splits = _image_sets(top, options)
     scored = {each.confidence is not None for annotation in annotations for each in annotation.objects}
     classes = tuple(sorted({each.label for annotation in annotations for each in annotation.objects}))
     run = run_key(top.name)
 
     def images() -> Iterator[ImageRecord]:
-        for annotation, record in zip(annotations, records, strict=True):
+        for annotation, image in zip(annotations, paths, strict=True):
+            record = record_at(str(root), image)
             above, _, stem = annotation.file.rpartition("/")
             record.tags = list(
                 splits.get(_place(annotation.file)) or splits.get(stem.casefold()) or filter(None, [split_in(above)])
@@ -98,8 +105,11 @@ def read(path: Path, options: ReadOptions) -> Source:
             elif not annotation.objects:
                 labels.blank = annotation.origin
             yield labels.onto(record)
+        for image in () if scored == {True} else bare:
+            source.notes["images without a readable XML file, kept as unlabelled"] += 1
+            yield record_at(str(root), image)
 
-    source.images, source.total = images(), len(annotations)
+    source.images, source.total = images(), len(annotations) + len(bare)
     source.runs = [RunInfo(run, classes, model=str(path))] if True in scored else []
     source.attach = scored == {True}
     source.classes = () if source.attach else classes
@@ -157,16 +167,12 @@ def _number(element: ElementTree.Element, tag: str) -> float | None:
         raise ValueError(f"<{tag}> {text[:40]!r} {error}") from None
 
 
-def _find_images(annotations: list[_Annotation], top: Path, options: ReadOptions) -> Iterator[ImageRecord]:
+def _find_images(annotations: list[_Annotation], listed: list[str]) -> Iterator[str]:
     """An image with the XML file's own name comes first: `<filename>` goes stale when files are renamed."""
-    root = Path(options.media_root or top)
-    if not options.media_root and re.match("(?i)annot|xml|label", top.name):
-        root = top.parent
-    listed = [each.relative_path or "" for each in folder.read(root).images if not folder.is_video(each.filepath)]
     by_stem: dict[str, list[str]] = {}
-    for image in listed:
-        by_stem.setdefault(image.rpartition("/")[2].rpartition(".")[0].casefold(), []).append(image)
-    by_place = {_place(image.rpartition(".")[0]): image for image in reversed(listed) if "Segmentation" not in image}
+    for each in listed:
+        by_stem.setdefault(each.rpartition("/")[2].rpartition(".")[0].casefold(), []).append(each)
+    by_place = {_place(image.rpartition(".")[0]): image for image in reversed(listed)}
     stems = Counter(annotation.file.rpartition("/")[2].casefold() for annotation in annotations)
     own = {annotation.image.rpartition(".")[0].casefold() for annotation in annotations}
     for annotation in annotations:
@@ -178,8 +184,7 @@ def _find_images(annotations: list[_Annotation], top: Path, options: ReadOptions
             if not image and lone and len(by_stem.get(name, ())) == 1:
                 image = by_stem[name][0]
         suffix = Path(annotation.image).suffix if names_media(annotation.image) else ".jpg"
-        image = image or re.sub("(?i)(^|/)annotations/", rf"\1{IMAGES}/", annotation.file) + suffix
-        yield ImageRecord(f"{root}{os.sep}{image.replace('/', os.sep)}", str(root), image)
+        yield image or re.sub("(?i)(^|/)annotations/", rf"\1{IMAGES}/", annotation.file) + suffix
 
 
 def _place(path: str) -> str:

@@ -44,7 +44,7 @@ def export_in(path: Path) -> Path | None:
     for top in [path, *inner[: len(inner) == 1]]:
         for file in _image_tables(top)[:1]:
             with file.open("rb") as text:
-                if re.search(rb"(?i)wi_taxon_id|image_id.*gs://", text.read(4000).replace(b"\0", b""), re.DOTALL):
+                if re.search(rb"(?i)wi.?taxon.?id|image.?id.*gs://", text.read(4000).replace(b"\0", b""), re.DOTALL):
                     return top
     return None
 

@@ -221,9 +221,10 @@ def _listed(settings: dict[str, Any], top: Path, options: ReadOptions, source: S
     for key, entries in settings.items():
         if not (key.isalpha() and (split := split_in(key))) or entries in ("", "null", "~"):
             continue
-        for entry in entries if isinstance(entries, list) else [entries]:
-            if not isinstance(entry, str):
-                raise WildfoError(f"`{key}` in the YAML of {top} must be a folder, a list file, or a list of those.")
+        entries = entries if isinstance(entries, list) else [entries]
+        if not all(isinstance(entry, str) for entry in entries):
+            raise WildfoError(f"`{key}` in the YAML of {top} must be a folder, a list file, or a list of those.")
+        for entry in dict.fromkeys(entries):
             if (place := _split_place(roots, slashed(entry))) is None:
                 source.left_out[f"splits whose images were not found ({key}: {entry[:200]})"] += 1
                 continue

@@ -11,6 +11,8 @@ from wildfo.labels import PERSON, generic_class
 from wildfo.media.decode import MediaError, Pixels
 from wildfo.records import XYWH, ImageRecord, Origin
 
+PRIVATE = "private"
+"""The tag of an image that is not to be published, whatever it shows."""
 PERSON_CONFIDENCE = 0.1
 """A run's person counts from here, well below any threshold: a missed person costs more than a blurred bush."""
 BLUR_MARGIN = 0.15

@@ -17,7 +17,7 @@ def true_classes(dataset: fo.Dataset) -> list[str]:
 def scientific_names(dataset: fo.Dataset) -> dict[str, str]:
     """By label, where all the labels that state one agree."""
     labels = "$species.classifications"
-    pairs = [{"$unwind": labels}, {"$group": {"_id": [f"{labels}.label", f"{labels}.scientific_name"]}}]
+    pairs: list[dict] = [{"$unwind": labels}, {"$group": {"_id": [f"{labels}.label", f"{labels}.scientific_name"]}}]
     names = defaultdict(list)
     for label, name in (pair["_id"] for pair in samples(dataset).aggregate(pairs)):
         if label and name:

@@ -15,7 +15,6 @@ from wildfo.formats import camtrap_dp_export, coco_export, label_table, megadete
 from wildfo.formats.copies import WITHHELD, Copier, flat_name
 from wildfo.formats.target import Export, Item, PublishOptions, below
 from wildfo.labels import PERSON, generic_class
-from wildfo.media import anonymise
 from wildfo.records import Box, Deployment, ImageRecord, Location, Prediction, RunInfo
 from wildfo.store import vocabulary
 from wildfo.workflows.merging import REPLACED
@@ -215,7 +214,7 @@ def _fitting(records: Iterable[ImageRecord], kind: _Format, export: Export) -> I
 
 def _unmoved(records: Iterable[ImageRecord], export: Export, copier: Copier) -> Iterator[Item]:
     for record in records:
-        public = copier.withhold_people and anonymise.shows_people(record, copier.watchers) is False
+        public = copier.withhold_people and copier.is_public(record)
         yield Item(record, below(export.media_root, record.filepath), False, public)
 
 
@@ -226,7 +225,7 @@ def _copied(
     for record, path, error in copier.put_all((each, folder / images / flat_name(each)) for each in records):
         if error and error != WITHHELD:
             export.left_out[f"image files ({error})"] += 1
-        public = copier.withhold_people and (not error or anonymise.shows_people(record, copier.watchers) is False)
+        public = copier.withhold_people and (not error or copier.is_public(record))
         yield Item(record, f"{images}/{path.name}", not error, public)
 
 
