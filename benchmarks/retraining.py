@@ -16,6 +16,9 @@ import wildfo
 from benchmarks import harness
 from wildfo import store
 from wildfo.display import Table
+from wildfo.models.checkpoints import load_starting_network
+from wildfo.models.fitting import find_device
+from wildfo.models.scoring import score
 from wildfo.records import TRUTH
 
 
@@ -67,8 +70,10 @@ def main() -> None:
                     f"{arm}, seed {seed}: {exported.images['train']} images, mAP50 {trained.scores.map50:.3f}",
                     flush=True,
                 )
+        network = load_starting_network(options.weights[0])
+        start = score(network, exported.data_yaml, "val", find_device(None), options.imgsz)
 
-    rows = []
+    rows: list[tuple[object, ...]] = [("before retraining", None, None, start.map50, start.map50_95)]
     for arm, runs in results.items():
         map50, map50_95, boxes = np.array(runs).T
         each = ", ".join(f"{value:.3f}" for value in map50)
