@@ -14,12 +14,12 @@ import polars as pl
 
 from wildfo import progress, store
 from wildfo.boxes import Array, Images, iou
-from wildfo.display import Block, Result, Table, counted
+from wildfo.display import Block, Result, Table, counted, jsonable
 from wildfo.errors import UsageError, WildfoError
 from wildfo.labels import generic_class
 from wildfo.media.decode import Pixels
 from wildfo.records import REPEAT, TRUTH, XYWH
-from wildfo.store import flags
+from wildfo.store import flags, summaries
 from wildfo.survey import crops
 from wildfo.survey.flags import with_reason
 from wildfo.survey.repeats import MAX_AREA, MIN_CONFIDENCE, MIN_IOU, MIN_SEQUENCES, Frame, Spot, find_spots
@@ -151,6 +151,8 @@ def find_repeats(
             flags.SPOTS.write(dataset, {**gone, **{group.id: spot for spot, group in found}})
             groups += [group for _, group in found]
     ranked = _ranked(selection, groups, out)
+    # The App's panel shows the last search, wherever it was run.
+    summaries.remember(dataset, "repeats", "", jsonable([replace(g, sample_ids=[], box_ids=[]) for g in ranked]))
     return Repeats(ranked, min_sequences, images.table.select(_CAMERA).to_series().null_count(), out)
 
 
