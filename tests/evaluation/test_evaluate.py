@@ -158,6 +158,7 @@ def test_flags_count_unless_raw_and_make_only_that_evaluation_stale(stored):
     assert states(dataset) == {"eval_run": "stale", "eval_run_raw": "current"}
     assert refresh_evaluation(dataset, "eval_run").runs["run"].fp == 0
     assert dataset.values("run.detections.eval_run") == [[None, "tp"], ["tp"]]
+    assert [dataset.load_evaluation_view(key).count("run.detections") for key in ("eval_run", "eval_run_raw")] == [2, 3]
     for both in (wildfo.compare(dataset, with_raw=True), open_evaluations(dataset)):
         assert {title: each.fp for title, each in both.runs.items()} == {"run": 0, "run (raw)": 2}
 
@@ -248,8 +249,9 @@ def test_a_failed_write_or_a_second_job_ends_in_an_error(survey, monkeypatch):
     assert states(survey) == {"eval_good": "unfinished"}
 
 
-def test_stored_evaluations_open_with_the_figures_of_a_fresh_comparison(survey):
-    survey.limit(6).clear_sample_field("weak")
+@pytest.mark.parametrize("unprocessed", [0, 6])
+def test_stored_evaluations_open_with_the_figures_of_a_fresh_comparison(survey, unprocessed):
+    store.update(survey, [(image, {"weak": None}) for image in survey.values("id")[:unprocessed]])
     keys = list(wildfo.evaluate(survey).keys.values())
     for conf in (None, 0.5):
         opened, fresh = (
@@ -257,8 +259,8 @@ def test_stored_evaluations_open_with_the_figures_of_a_fresh_comparison(survey):
         )
         assert opened["differences"] == fresh["differences"]
         assert opened["runs"]["good"] | {"notes": []} == fresh["runs"]["good"] | {"notes": []}
-        assert fresh["runs"]["good"]["images"] == 54
-    wrong = survey.skip(6).match(F("eval_good_fp") > 0).values("id")
+        assert fresh["runs"]["good"]["images"] == 60 - unprocessed
+    wrong = survey.skip(unprocessed).match(F("eval_good_fp") > 0).values("id")
     assert sorted(images_behind(survey, "eval_good", outcome="fp", beside=keys)) == wrong
 
 

@@ -11,6 +11,7 @@ from wildfo.evaluation.bootstrap import Resampling, resampled_ap
 from wildfo.evaluation.comparison import differences
 from wildfo.evaluation.curves import sweep
 from wildfo.evaluation.figures import NOTHING, measure
+from wildfo.evaluation.ranking import Ranking
 from wildfo.evaluation.thresholds import Goals
 from wildfo.records import Box
 
@@ -117,10 +118,10 @@ def test_a_recommended_threshold_does_what_it_says_and_no_higher_one_does(scored
     scores = scored([each.boxes for each in records], [each.runs["good"].boxes for each in records])
     advice = measure("run", scores, 0.25, goals=Goals(recall=0.7, precision=0.95)).figures.thresholds["deer"]
 
-    plan, curves = Resampling.of(scores.images, resamples=100), sweep(scores)
+    ranking = Ranking.of(scores, Resampling.of(scores.images))
 
     def at(threshold):
-        return measure("run", scores, threshold, plan=plan, curves=curves).figures.classes["deer"]
+        return measure("run", scores, threshold, ranking=ranking).figures.classes["deer"]
 
     assert at(advice.for_recall.threshold).recall == advice.for_recall.recall >= 0.7
     assert at(advice.for_recall.threshold + 0.001).recall < 0.7
@@ -137,8 +138,7 @@ def test_a_resample_scores_as_its_images_would(scored):
 
     scores = scores_of(records)
     plan, deer = Resampling.of(scores.images), scores.classes.index("deer")
-    totals = plan.tally(scores.truth["image"].to_numpy(), scores.truth["label"].to_numpy(), len(scores.classes))
-    fast = resampled_ap(scores, plan, totals)[:, deer]
+    fast = resampled_ap(scores, plan)[:, deer]
     for draw in range(3):
         again = scores_of(
             [each for each, n in zip(records, plan.weights[draw, plan.block], strict=True) for _ in range(int(n))]

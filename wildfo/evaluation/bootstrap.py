@@ -63,6 +63,10 @@ class Resampling:
         blocks = self.weights.shape[1]
         return np.bincount(group * blocks + self.block[image], minlength=groups * blocks).reshape(groups, blocks)
 
+    def by_class(self, scores: Scores, boxes: pl.DataFrame, mask: Array) -> Array:
+        """The tally of some of the true or predicted boxes."""
+        return self.tally(boxes["image"].to_numpy()[mask], boxes["label"].to_numpy()[mask], len(scores.classes))
+
     def sums(self, tally: Array) -> Array:
         """A tally's sums in each resample, which is the last axis."""
         flat = tally.reshape(-1, tally.shape[-1]).astype(np.float32)
@@ -88,8 +92,9 @@ def groups_of(images: pl.DataFrame, *columns: str) -> Array:
     return images.select(pl.coalesce(*keys, own).rank("dense")).to_series().to_numpy().astype(np.int32) - 1
 
 
-def resampled_ap(scores: Scores, plan: Resampling, totals: Array) -> Array:
-    """AP50 and AP50-95 by class and resample. `totals` is the tally of true boxes by class."""
+def resampled_ap(scores: Scores, plan: Resampling) -> Array:
+    """AP50 and AP50-95 by class and resample."""
+    totals = plan.by_class(scores, scores.truth, scores.wanted())
     order = grouped(scores.found["label"].to_numpy())
     label, image, hits, ignored = (
         scores.found[name].to_numpy()[order] for name in ("label", "image", "hits", "ignored")
@@ -99,11 +104,7 @@ def resampled_ap(scores: Scores, plan: Resampling, totals: Array) -> Array:
     for index in np.flatnonzero(totals.any(axis=1)):
         useful = starts[index] + np.flatnonzero(hits[starts[index] : starts[index + 1]])
         # Each step of the curve ends on a match. What follows the last match changes nothing.
-        ends = (
-            np.unique(useful[np.ceil(np.linspace(0, 1, CURVE_STEPS + 1)[1:] * len(useful) - 1).astype(int)] + 1)
-            if len(useful)
-            else useful
-        )
+        ends = np.array([part[-1] + 1 for part in np.array_split(useful, CURVE_STEPS) if len(part)], dtype=int)
         mine = slice(starts[index], ends.max(initial=starts[index]))
         step = np.repeat(np.arange(len(ends)), np.diff(ends, prepend=starts[index]))
         true, skipped = (_by_bit(plan, image[mine], step, bits[mine], len(ends)) for bits in (hits, ignored))

@@ -48,7 +48,9 @@ def candidates(scores: Scores, threshold: float, kind: Kind, most: int) -> list[
         said = None if kind == Kind.MISS else f"{shown.classes[row['label']]} {row['confidence']:.2f}"
         caption = f"{shown.classes[true['label']] if true else 'nothing'} → {said or 'nothing'}"
         found.append(
-            Candidate(row["id"], row["sequence"], true and true["slot"], row["slot"] if said else None, caption)
+            Candidate(
+                row["id"], row["sequence"], true["slot"] if true else None, row["slot"] if said else None, caption
+            )
         )
     return found
 

@@ -6,10 +6,11 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from wildfo.boxes import Array
-from wildfo.evaluation.bootstrap import Interval, Resampling, effective_groups, interval, resampled_ap
-from wildfo.evaluation.curves import Sweep, error_costs, mean_of_known, share, sweep
+from wildfo.evaluation.bootstrap import Interval, Resampling, effective_groups, interval
+from wildfo.evaluation.curves import mean_of_known, share
 from wildfo.evaluation.error_types import ERRORS, Kind
 from wildfo.evaluation.matching import NONE
+from wildfo.evaluation.ranking import Ranking
 from wildfo.evaluation.scores import Scores
 from wildfo.evaluation.screening import Screening, screen
 from wildfo.evaluation.slices import Slice, slices
@@ -106,18 +107,15 @@ def measure(
     plan: Resampling | None = None,
     goals: Goals | None = None,
     notes: Sequence[str] = (),
-    curves: Sweep | None = None,
+    ranking: Ranking | None = None,
 ) -> Measured:
-    """Compute the figures. `curves` saves repeating `sweep(scores)`."""
-    plan, goals, curves = plan or Resampling.of(scores.images), goals or Goals(), curves or sweep(scores)
-    shown, count = scores.above(threshold), len(scores.classes)
-    boxes, tp, fp = (
-        plan.tally(table["image"].to_numpy()[mask], table["label"].to_numpy()[mask], count)
-        for table, mask in zip(
-            (shown.truth, shown.found, shown.found), (shown.wanted(), *shown.outcomes()), strict=True
-        )
-    )
-    ap, resampled = curves.precision.mean(axis=2), resampled_ap(scores, plan, boxes)
+    """Compute the figures. `ranking` saves computing `Ranking.of(scores, plan)` again."""
+    plan, goals, shown = plan or Resampling.of(scores.images), goals or Goals(), scores.above(threshold)
+    ranking = ranking or Ranking.of(scores, plan)
+    boxes = plan.by_class(scores, scores.truth, scores.wanted())
+    tp, fp = (plan.by_class(shown, shown.found, mask) for mask in shown.outcomes())
+    curves, resampled = ranking.sweep, ranking.resampled
+    ap = curves.precision.mean(axis=2)
     classes, draws = {}, []
     for index in np.flatnonzero((boxes + fp).any(axis=1)):
         name = scores.classes[index]
@@ -138,8 +136,8 @@ def measure(
         images=int(scores.images["boxed"].sum()),
         classes=classes,
         confusion=_confusion(shown, list(classes)),
-        errors=_errors(scores, shown),
-        slices=slices(scores, threshold),
+        errors=_errors(shown, ranking.costs),
+        slices=slices(shown, ranking.slices),
         screening=screen(scores.images, plan, threshold, goals.recall),
         goals=goals,
         thresholds=advise(scores, goals),
@@ -191,7 +189,7 @@ def _confusion(shown: Scores, labels: list[str]) -> Confusion:
     return Confusion([*labels, NOTHING], matrix[np.ix_(used, used)].tolist())
 
 
-def _errors(scores: Scores, shown: Scores) -> dict[str, ErrorFigures]:
-    counts, costs = np.bincount(shown.found["kind"].to_numpy(), minlength=len(Kind)), error_costs(scores)
+def _errors(shown: Scores, costs: Array) -> dict[str, ErrorFigures]:
+    counts = np.bincount(shown.found["kind"].to_numpy(), minlength=len(Kind))
     counts[Kind.MISS] = (shown.truth_kinds() == Kind.MISS).sum()
-    return {kind.words: ErrorFigures(int(counts[kind]), costs[kind]) for kind in ERRORS}
+    return {kind.words: ErrorFigures(int(counts[kind]), float(cost)) for kind, cost in zip(ERRORS, costs, strict=True)}

@@ -99,7 +99,7 @@ def confusion(figures: Figures) -> bytes:
     for row, column in np.argwhere(matrix):
         colour = "white" if shares[row, column] > 0.5 else "black"
         axes.text(column + 0.5, row + 0.5, f"{matrix[row, column]:,}", ha="center", va="center", color=colour, size=8)
-    axes.set_xticks(np.arange(len(shown)) + 0.5, names, **({"rotation": 35, "ha": "right"} if len(shown) > 7 else {}))
+    axes.set_xticks(np.arange(len(shown)) + 0.5, names, rotation=35, ha="right")
     axes.set_yticks(np.arange(len(shown)) + 0.5, names)
     axes.set(xlabel="predicted", ylabel="true", ylim=(len(shown), 0))
     return _svg(figure)

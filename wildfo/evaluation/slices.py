@@ -1,6 +1,6 @@
 """Where a run fails: its figures by site, light, size, crowding, overlap and training."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -45,30 +45,41 @@ def cut(scores: Scores, dimension: str) -> Cut:
     return DIMENSIONS[dimension](scores)
 
 
-def slices(scores: Scores, threshold: float) -> dict[str, dict[str, Slice]]:
-    """The dimensions along which these images differ."""
+def slice_aps(scores: Scores) -> dict[str, Array]:
+    """The mAP50 of each slice, for the dimensions along which these images differ."""
     hit, false = scores.outcomes()
-    counted, shown, wanted = hit | false, len(scores.above(threshold).found), scores.wanted()
-    label, true_label, classes = scores.found["label"].to_numpy(), scores.truth["label"].to_numpy(), len(scores.classes)
-    result = {}
+    counted, classes, result = hit | false, len(scores.classes), {}
+    label, true_label = scores.found["label"].to_numpy(), scores.truth["label"].to_numpy()
     for dimension in DIMENSIONS:
         parts = cut(scores, dimension)
-        count = len(parts.names)
-        if parts.images is None:
-            pairs = np.unique(scores.truth["image"].to_numpy().astype(np.int64) * count + parts.truth)
-            images = np.bincount(pairs % count, minlength=count)
-        else:
-            images = np.bincount(parts.images[scores.images["boxed"].to_numpy()], minlength=count)
-        if np.count_nonzero(images) < 2:
-            continue
-        totals = np.bincount((parts.truth * classes + true_label)[wanted], minlength=count * classes)
-        ap = average_precisions((parts.found * classes + label)[counted], hit[counted], totals)
-        boxes, map50 = totals.reshape(count, classes).sum(axis=1), mean_of_known(ap.reshape(count, classes))
-        tp, fp = (np.bincount(parts.found[:shown][mask[:shown]], minlength=count) for mask in (hit, false))
-        columns = (images, boxes, tp, fp, boxes - tp, share(tp, tp + fp), share(tp, boxes), map50)
-        rows = zip(parts.names, *(column.tolist() for column in columns), strict=True)
-        result[dimension] = {name: Slice(*row) for name, *row in rows if row[0] or row[3]}
+        if np.count_nonzero(_images(scores, parts)) > 1:
+            group = (parts.truth * classes + true_label)[scores.wanted()]
+            totals = np.bincount(group, minlength=len(parts.names) * classes)
+            ap = average_precisions((parts.found * classes + label)[counted], hit[counted], totals)
+            result[dimension] = mean_of_known(ap.reshape(-1, classes))
     return result
+
+
+def slices(shown: Scores, aps: Mapping[str, Array]) -> dict[str, dict[str, Slice]]:
+    """From the scores above a threshold, and `slice_aps` of all of them."""
+    result = {}
+    for dimension, map50 in aps.items():
+        parts = cut(shown, dimension)
+        boxes = np.bincount(parts.truth[shown.wanted()], minlength=len(parts.names))
+        tp, fp = (np.bincount(parts.found[mask], minlength=len(parts.names)) for mask in shown.outcomes())
+        columns = (_images(shown, parts), boxes, tp, fp, boxes - tp, share(tp, tp + fp), share(tp, boxes), map50)
+        rows = zip(parts.names, *(column.tolist() for column in columns), strict=True)
+        result[dimension] = {name: part for name, *row in rows if (part := Slice(*row)).images or part.fp}
+    return result
+
+
+def _images(scores: Scores, parts: Cut) -> Array:
+    """How many each slice has. Where boxes are sliced, an image can be in several."""
+    if parts.images is not None:
+        return np.bincount(parts.images[scores.images["boxed"].to_numpy()], minlength=len(parts.names))
+    present = np.zeros((len(parts.names), len(scores.images)), dtype=bool)
+    present[parts.truth, scores.truth["image"].to_numpy()] = True
+    return present.sum(axis=1)
 
 
 def _of_images(scores: Scores, names: list[str], images: Array) -> Cut:
@@ -85,7 +96,7 @@ def _by_flag(scores: Scores, column: str, yes: str, no: str) -> Cut:
 
 
 def _band(values: Array, bands: dict[str, float] | dict[str, int]) -> Array:
-    return np.sum([values >= start for start in list(bands.values())[1:]], axis=0, dtype=np.int32)
+    return np.array([values >= start for start in list(bands.values())[1:]]).sum(axis=0, dtype=np.int32)
 
 
 def _of_boxes(scores: Scores, column: str, bands: dict[str, float], own: Array) -> Cut:

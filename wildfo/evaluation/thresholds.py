@@ -55,13 +55,13 @@ def advise(scores: Scores, goals: Goals) -> dict[str, Advice]:
     label, confidence = scores.found["label"].to_numpy(), scores.found["confidence"].to_numpy()
     sides = [(label[mask], confidence[mask]) for mask in scores.outcomes()]
     return {
-        name: _advice(*(reaching(values[labels == index]) for labels, values in sides), total, goals)
+        name: _advice(total, goals, *(reaching(values[labels == index]) for labels, values in sides))
         for index, (name, total) in enumerate(zip(scores.classes, scores.totals(), strict=True))
         if total
     }
 
 
-def _advice(tp: Array, fp: Array, total: int, goals: Goals) -> Advice:
+def _advice(total: int, goals: Goals, tp: Array, fp: Array) -> Advice:
     precision, recall, f1 = share(tp, tp + fp), tp / total, 2 * tp / (tp + fp + total)
     precise = precision >= goals.precision
     choices = ((f1 == f1.max()) & (tp > 0), recall >= goals.recall, precise & (tp == tp[precise].max(initial=0)))

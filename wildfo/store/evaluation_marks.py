@@ -28,10 +28,10 @@ ATTEMPTS = 3
 
 
 class Marks(NamedTuple):
+    values: Document
     id: str
     stamp: datetime
     digest: int
-    values: Document
 
 
 def box_ids(boxes: Boxes) -> Array:
@@ -69,7 +69,7 @@ def marks_of(page: Images, key: str, run: str, matches: Matches, wanted: Array) 
             else:
                 value[mark], value[link] = alone, ""
     rows = page.table.select("id", scoring.STAMP, "digest").rows()
-    return (Marks(*rows[image], values[image]) for image in np.flatnonzero(wanted & truth.known).tolist())
+    return (Marks(values[image], *rows[image]) for image in np.flatnonzero(wanted & truth.known).tolist())
 
 
 class Writer:

@@ -27,6 +27,7 @@ from pydantic import TypeAdapter
 from wildfo.errors import WildfoError
 from wildfo.evaluation.curves import Sweep
 from wildfo.evaluation.figures import Draws, Figures, Measured
+from wildfo.evaluation.ranking import Ranking
 from wildfo.evaluation.scores import Scores
 from wildfo.records import TRUTH, Origin
 from wildfo.store import native, scoring
@@ -151,13 +152,19 @@ def _set_view(dataset: fo.Dataset, key: str, settings: Settings) -> None:
     else:
         view = dataset.exists(TRUTH).exists(settings.run).match({f"{TRUTH}.origin": {"$ne": Origin.BULK.value}})
         view = view if settings.tag is None else view.match({"tags": {"$eq": settings.tag}})
-    view = view.filter_labels(settings.run, F(key).exists(), only_matches=False)
+    # Not by the boxes' marks, which get another name when someone renames the evaluation in the App.
+    confidence = F("raw_confidence").if_null(F("confidence")) if settings.raw else F("confidence")
+    counts = confidence.if_null(1) >= settings.threshold
+    counts = counts if settings.raw else counts & (F("suppressed").length() == 0)
+    view = view.filter_labels(settings.run, counts, only_matches=False)
     document = dataset._doc.evaluations[key]
     document.view_stages = [json_util.dumps(stage) for stage in view._serialize(include_uuids=False)]
     document.save()
 
 
-def save_scores(dataset: fo.Dataset, stored: Stored, scope: Scope, scores: Scores, measured: Measured) -> None:
+def save_scores(
+    dataset: fo.Dataset, stored: Stored, scope: Scope, scores: Scores, ranking: Ranking, measured: Measured
+) -> None:
     tables = {name: getattr(scores, name) for name in _TABLES} | ({} if scope.ids is None else {"view": scope.ids})
     about = {
         "classes": scores.classes,
@@ -170,8 +177,8 @@ def save_scores(dataset: fo.Dataset, stored: Stored, scope: Scope, scores: Score
     with tempfile.TemporaryFile() as spool:
         with zipfile.ZipFile(spool, "w") as archive:
             archive.writestr("about.json", json.dumps(about))
-            with archive.open("draws.npy", "w") as member:
-                np.save(member, np.array([each.values for each in measured.draws], np.float32))
+            np.savez(arrays := BytesIO(), draws=[each.values for each in measured.draws], **ranking.arrays())  # type: ignore[arg-type]
+            archive.writestr("arrays.npz", arrays.getvalue())
             for name, table in tables.items():
                 with archive.open(f"{name}.arrow", "w", force_zip64=True) as member:
                     table.write_ipc(member, compression="lz4")
@@ -189,7 +196,7 @@ def finish(dataset: fo.Dataset, stored: Stored, rows: native.Rows, classes: tupl
 def load_measured(dataset: fo.Dataset, stored: Stored) -> tuple[Measured, str]:
     """The figures as they were stored, and a digest of the images' ids."""
     with _archive(dataset, stored) as archive:
-        about, values = json.loads(archive.read("about.json")), np.load(BytesIO(archive.read("draws.npy")))
+        about, values = json.loads(archive.read("about.json")), np.load(BytesIO(archive.read("arrays.npz")))["draws"]
     figures, run = _FIGURES.validate_python(about["figures"]), stored.settings.run
     notes = figures.notes + [f"{run} was named {figures.run} when it was evaluated."] * (run != figures.run)
     draws = [Draws(*head, drawn) for head, drawn in zip(about["draws"], values, strict=True)]  # type: ignore[call-arg]
@@ -200,6 +207,11 @@ def load_scores(dataset: fo.Dataset, stored: Stored) -> Scores:
     with _archive(dataset, stored) as archive:
         classes = tuple(json.loads(archive.read("about.json"))["classes"])
     return Scores(classes, *(load_table(dataset, stored, name) for name in _TABLES))
+
+
+def load_ranking(dataset: fo.Dataset, stored: Stored) -> Ranking:
+    with _archive(dataset, stored) as archive:
+        return Ranking.from_arrays(np.load(BytesIO(archive.read("arrays.npz"))))
 
 
 def load_table(dataset: fo.Dataset, stored: Stored, name: str) -> pl.DataFrame:

@@ -2,13 +2,12 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import IO
 
 import fiftyone as fo
 import numpy as np
 from fiftyone.core.odm.runs import RunDocument
 from fiftyone.utils.eval.coco import COCODetectionResults, COCOEvaluationConfig
-from gridfs import GridFS
+from gridfs import GridFS, GridIn
 from pydantic_core import to_json
 
 from wildfo.boxes import Boxes
@@ -65,7 +64,7 @@ class Rows:
             if len(column):
                 parts.append(b"," * bool(parts) + to_json(column.tolist(), inf_nan_mode="null")[1:-1])
 
-    def write(self, file: IO[bytes], classes: tuple[str, ...], sweep: Sweep) -> None:
+    def write(self, file: GridIn, classes: tuple[str, ...], sweep: Sweep) -> None:
         curves = {"precision": sweep.precision, "thresholds": sweep.confidence, "recall_sweep": sweep.recall}
         head = {
             "cls": f"{COCODetectionResults.__module__}.{COCODetectionResults.__name__}",
@@ -82,7 +81,7 @@ class Rows:
 
 
 @contextmanager
-def new_results(dataset: fo.Dataset, run: RunDocument) -> Iterator[IO[bytes]]:
+def new_results(dataset: fo.Dataset, run: RunDocument) -> Iterator[GridIn]:
     """A file that becomes a run's results, in one step, when the block ends well."""
     database = samples(dataset).database
     with GridFS(database).new_file(chunk_size=_CHUNK_BYTES) as file:

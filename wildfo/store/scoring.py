@@ -125,5 +125,6 @@ def stamps(selection: Selection) -> pl.DataFrame:
 def signature(selection: Selection) -> str:
     """Changes whenever any sample of the dataset is added, edited or deleted. It is read from an index."""
     since = {"$subtract": [f"${STAMP}", datetime(2020, 1, 1)]}
-    pipeline = [{"$sort": {STAMP: 1}}, {"$group": {"_id": None, "count": {"$sum": 1}, "sum": {"$sum": since}}}]
+    totals: Document = {"_id": None, "count": {"$sum": 1}, "sum": {"$sum": since}}
+    pipeline = [{"$sort": {STAMP: 1}}, {"$group": totals}]
     return "".join(f"{row['count']}/{row['sum']}" for row in samples(selection.dataset).aggregate(pipeline))

@@ -12,6 +12,7 @@ from wildfo.evaluation import tables
 from wildfo.evaluation.bootstrap import RESAMPLES, Resampling, check_resampling
 from wildfo.evaluation.comparison import Difference, differences
 from wildfo.evaluation.figures import Figures, Measured, measure
+from wildfo.evaluation.ranking import Ranking
 from wildfo.evaluation.scores import Scores
 from wildfo.evaluation.thresholds import Goals
 from wildfo.records import RunInfo
@@ -74,6 +75,8 @@ class Entry(NamedTuple):
     threshold: float
     scores: Scores
     notes: Sequence[str]
+    ranking: Ranking | None = None
+    """Where it was stored, for the default resampling."""
 
 
 def compare(
@@ -139,7 +142,9 @@ def on_common_images(entries: Mapping[str, Entry]) -> dict[str, Entry]:
     note = f"Only the {len(common):,} images that all these runs were scored on are compared."
     return {
         title: entry._replace(
-            scores=entry.scores.on_images(mine.is_in(common.implode()).to_numpy()), notes=[*entry.notes, note]
+            scores=entry.scores.on_images(mine.is_in(common.implode()).to_numpy()),
+            notes=[*entry.notes, note],
+            ranking=None,
         )
         for (title, entry), mine in zip(entries.items(), ids, strict=True)
     }
@@ -151,7 +156,7 @@ def compare_entries(
     """Measure runs that cover the same images."""
     plan = Resampling.of(next(iter(entries.values())).scores.images, by, resamples)
     measured = [
-        measure(title, entry.scores, entry.threshold, plan=plan, goals=goals, notes=entry.notes)
+        measure(title, entry.scores, entry.threshold, plan=plan, goals=goals, notes=entry.notes, ranking=entry.ranking)
         for title, entry in progress.track(entries.items(), "Resampling")
     ]
     return comparison_of(measured, [entry.run for entry in entries.values()])

@@ -11,10 +11,11 @@ from wildfo.boxes import Images
 from wildfo.display import Block, Result, counted
 from wildfo.errors import WildfoError
 from wildfo.evaluation import tables
+from wildfo.evaluation.bootstrap import Resampling
 from wildfo.evaluation.classes import ClassMismatchError
-from wildfo.evaluation.curves import sweep
 from wildfo.evaluation.figures import Figures, measure
 from wildfo.evaluation.matching import match
+from wildfo.evaluation.ranking import Ranking
 from wildfo.evaluation.scores import Scores
 from wildfo.records import TRUTH, RunInfo
 from wildfo.store import evaluation_marks, evaluations, native, scoring
@@ -114,12 +115,12 @@ def _store(scope: Scope, settings: Settings, reading: Reading, signature: str) -
         progress.report(f"Storing the evaluation of {run}")
         scores = Scores.concatenate(parts)
         parts.clear()
-        curves = sweep(scores)
-        measured = measure(run, scores, settings.threshold, notes=reading.notes, curves=curves)
-        evaluations.save_scores(dataset, stored, scope, scores, measured)
+        ranking = Ranking.of(scores, plan := Resampling.of(scores.images))
+        measured = measure(run, scores, settings.threshold, plan=plan, notes=reading.notes, ranking=ranking)
+        evaluations.save_scores(dataset, stored, scope, scores, ranking, measured)
     # The signature is from before the reading, so whatever changed since then will be looked at.
     evaluations.record_check(dataset, stored, signature=signature, stale=False, class_map=class_map)
-    evaluations.finish(dataset, stored, rows, scores.classes, curves)
+    evaluations.finish(dataset, stored, rows, scores.classes, ranking.sweep)
     return stored, measured.figures, writer.skipped
 
 

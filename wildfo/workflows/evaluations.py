@@ -83,7 +83,8 @@ def open_evaluations(
     entries = {}
     for (title, stored), run, each in zip(chosen.items(), runs, measured, strict=True):
         threshold = threshold_of(run, stored.settings.threshold if conf is None else conf)
-        entries[title] = Entry(run, threshold, evaluations.load_scores(dataset, stored), each.figures.notes)
+        scores, ranking = evaluations.load_scores(dataset, stored), evaluations.load_ranking(dataset, stored)
+        entries[title] = Entry(run, threshold, scores, each.figures.notes, ranking)
     return compare_entries(on_common_images(entries))
 
 

@@ -61,7 +61,8 @@ def report(
     if path.suffix.lower() not in (".html", ".htm") or path.is_dir():
         raise UsageError(f"The report is one HTML file, so give a name that ends in .html, not {out}.")
     selection = store.select(target, tag)
-    dataset, sections, summary = selection.dataset, [], []
+    dataset, summary = selection.dataset, []
+    sections: list[Section] = []
     chosen = store.find_runs(dataset, runs) if runs or store.stored_runs(dataset) else []
     counting = chosen[-1].name if runs else None
     with plots.styled():
