@@ -1,7 +1,9 @@
 """FiftyOne's own evaluation run and results, written from arrays. Tests hold them equal to `evaluate_detections`."""
 
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import chain
 
 import fiftyone as fo
 import numpy as np
@@ -40,7 +42,7 @@ def register(view: fo.DatasetView, key: str, run: str, notes: str) -> None:
 
 
 class Rows:
-    """The matches of FiftyOne's results, kept as JSON text: a million images' worth of objects would not fit."""
+    """The matches of FiftyOne's results, as compressed JSON: a million images' worth of objects would not fit."""
 
     def __init__(self) -> None:
         self.columns: dict[str, list[bytes]] = {
@@ -62,7 +64,8 @@ class Rows:
         )
         for parts, column in zip(self.columns.values(), values, strict=True):
             if len(column):
-                parts.append(b"," * bool(parts) + to_json(column.tolist(), inf_nan_mode="null")[1:-1])
+                text = to_json(column.tolist(), inf_nan_mode="null")[1:-1]
+                parts.append(zlib.compress(b"," * bool(parts) + text, 1))
 
     def write(self, file: GridIn, classes: tuple[str, ...], sweep: Sweep) -> None:
         curves = {"precision": sweep.precision, "thresholds": sweep.confidence, "recall_sweep": sweep.recall}
@@ -76,7 +79,7 @@ class Rows:
         }
         file.write(to_json(head)[:-1])
         for name, parts in self.columns.items():
-            file.writelines([f',"{name}":['.encode(), *parts, b"]"])
+            file.writelines(chain([f',"{name}":['.encode()], map(zlib.decompress, parts), [b"]"]))
         file.write(b"}")
 
 

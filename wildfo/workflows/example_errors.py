@@ -26,7 +26,7 @@ DECODED_SIDE = 1280
 
 
 def example_errors(selection: store.Selection, entry: Entry, *, sharp: bool) -> Iterator[Gallery | str]:
-    """A gallery for each kind of error, and what to know about them.
+    """What to know about the pictures, then a gallery for each kind of error.
 
     Anyone may be standing in an image whose labels and runs have no word for a person. Unless `sharp`, it is blurred.
     """
@@ -34,7 +34,7 @@ def example_errors(selection: store.Selection, entry: Entry, *, sharp: bool) -> 
     images = _with_their_sequences(selection.whole(), [each for some in wanted.values() for each in some])
     safe, clear = _without_people(images), _watched(selection, images) | sharp
     rows = {image: row for row, image in enumerate(images.table["id"]) if safe[row]}
-    shown = []
+    shown, galleries = [], []
     for kind, some in wanted.items():
         usable = sorted(
             ((each, rows[each.image]) for each in some if each.image in rows), key=lambda e: not clear[e[1]]
@@ -42,7 +42,7 @@ def example_errors(selection: store.Selection, entry: Entry, *, sharp: bool) -> 
         made = ((_picture(images, entry.run.name, each, row, clear[row]), row) for each, row in usable)
         if pictures := list(islice(((picture, row) for picture, row in made if picture), PER_KIND)):
             shown += [row for _, row in pictures]
-            yield Gallery(f"Examples: {kind.words}", [picture for picture, _ in pictures])
+            galleries.append(Gallery(f"Examples: {kind.words}", [picture for picture, _ in pictures]))
     if shown:
         yield (
             "Green is the true box and orange the prediction; captions read true → predicted. Sequences with a person "
@@ -53,6 +53,7 @@ def example_errors(selection: store.Selection, entry: Entry, *, sharp: bool) -> 
             "Pictures are blurred where neither the labels nor any run would have noticed a person. Predict with "
             "MegaDetector first or, if you know that the images show nobody, write the report with --sharp."
         )
+    yield from galleries
 
 
 def _with_their_sequences(whole: store.Selection, some: list[Candidate]) -> Images:
