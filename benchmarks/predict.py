@@ -51,7 +51,7 @@ def contenders(checkpoint: Path, peers: list[str], int8: bool, scratch: Path) ->
     import torch
     from ultralytics import YOLO
 
-    import wildfo.models.network  # Lets Ultralytics load the papers' blocks.
+    from wildfo.models import network  # noqa: F401  (lets Ultralytics load the papers' blocks)
 
     def with_ultralytics(model: YOLO, dataset: fo.Dataset) -> None:
         folder = Path(dataset.first().filepath).parent

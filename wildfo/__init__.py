@@ -52,6 +52,8 @@ if TYPE_CHECKING:
     from wildfo.workflows.repeats import restore_repeats as restore_repeats
     from wildfo.workflows.repeats import suppress_repeats as suppress_repeats
     from wildfo.workflows.report import report as report
+    from wildfo.workflows.review import review as review
+    from wildfo.workflows.review import undo_review as undo_review
     from wildfo.workflows.rounds import list_rounds as list_rounds
     from wildfo.workflows.runs import delete_run as delete_run
     from wildfo.workflows.runs import list_runs as list_runs
@@ -103,6 +105,7 @@ _VERBS = {
     "rename_run": "runs",
     "report": "report",
     "restore_repeats": "repeats",
+    "review": "review",
     "run": "loop",
     "run_demo": "demo",
     "smooth": "smooth",
@@ -110,6 +113,7 @@ _VERBS = {
     "suppress_repeats": "repeats",
     "survey_tables": "tables",
     "train": "train",
+    "undo_review": "review",
 }
 
 __all__ = ["UsageError", "WildfoError", *_VERBS]

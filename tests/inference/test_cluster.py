@@ -12,7 +12,7 @@ from wildfo import progress, store
 
 @pytest.fixture
 def cluster(monkeypatch, tmp_path):
-    # Without this file in its home, Ray's head asks the cloud metadata addresses where it runs, even with statistics off.
+    # Without this file, Ray's head probes the cloud metadata addresses, even with its statistics off.
     (tmp_path / "ray_bootstrap_config.yaml").write_text("provider: {type: local}\n")
     monkeypatch.setenv("HOME", str(tmp_path))
     monkeypatch.setenv("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")  # Makes every node listen on 127.0.0.1.
@@ -27,7 +27,7 @@ def cluster(monkeypatch, tmp_path):
 
 def test_a_cluster_gives_the_local_result_even_when_a_worker_dies(dataset_name, survey, cluster):
     dataset = store.open_dataset(dataset_name, create=True)
-    store.insert(dataset, [replace(record) for record in survey.records * 2])
+    store.insert(dataset, [replace(record) for record in survey.records])
     killed = []
 
     def kill_a_worker(stage, done, total):

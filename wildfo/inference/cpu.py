@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 import openvino as ov
 
+from wildfo.boxes import Array
 from wildfo.inference.box_branch import BoxBranch
 from wildfo.inference.detector import NOTHING, Description, Found, finish, letterbox
 from wildfo.media.decode import Pixels
@@ -19,6 +20,7 @@ KEPT_SHAPES = 3
 """Input shapes that stay compiled. A shape of its own runs a third faster than a free one, and compiles in a blink."""
 
 _FLOOR_LOGIT = math.log(CONFIDENCE_FLOOR / (1 - CONFIDENCE_FLOOR))
+_COMPILING = threading.Lock()
 
 
 def native_precision() -> str:
@@ -45,7 +47,6 @@ class CpuDetector:
         if precision == "fp32":
             self._settings["INFERENCE_PRECISION_HINT"] = "f32"
         self._compiled: OrderedDict[tuple[int, ...], tuple[ov.CompiledModel, list[ov.InferRequest]]] = OrderedDict()
-        self._lock = threading.Lock()
 
     def __call__(self, images: Sequence[Pixels]) -> list[Found]:
         return [self._detect(image) for image in images]
@@ -54,8 +55,7 @@ class CpuDetector:
         pixels, window = letterbox(image, self.input_size, max(self._description.strides))
         corners, logits, labels = [], [], []
         with self._request(pixels.shape) as request:
-            outputs = request.infer([np.ascontiguousarray(pixels)[None]], share_inputs=True, share_outputs=True)
-            maps = [output[0] for output in outputs.to_tuple()]
+            maps = _infer(request, pixels)
             for branch, scores, features in zip(self._branches, maps, maps[len(self._branches) :], strict=False):
                 scores = scores.reshape(-1, scores.shape[-1])
                 cells, label = np.divmod(np.flatnonzero(scores > _FLOOR_LOGIT), scores.shape[1])
@@ -74,11 +74,14 @@ class CpuDetector:
 
     @contextmanager
     def _request(self, shape: tuple[int, ...]) -> Iterator[ov.InferRequest]:
-        with self._lock:
+        with _COMPILING:
             if shape not in self._compiled:
                 fixed = self._trunk.clone()
                 fixed.reshape([1, *shape])
-                self._compiled[shape] = self._core.compile_model(fixed, "CPU", self._settings), []
+                model = self._core.compile_model(fixed, "CPU", self._settings)
+                # Two threads that make a process's first inference together can deadlock in OpenVINO's bindings.
+                _infer(first := model.create_infer_request(), np.zeros(shape, np.uint8))
+                self._compiled[shape] = model, [first]
                 if len(self._compiled) > KEPT_SHAPES:
                     self._compiled.popitem(last=False)
             self._compiled.move_to_end(shape)
@@ -86,3 +89,9 @@ class CpuDetector:
             request = idle.pop() if idle else model.create_infer_request()
         yield request
         idle.append(request)
+
+
+def _infer(request: ov.InferRequest, pixels: Pixels) -> list[Array]:
+    """The outputs, which share the request's memory."""
+    outputs = request.infer([np.ascontiguousarray(pixels)[None]], share_inputs=True, share_outputs=True)
+    return [output[0] for output in outputs.to_tuple()]

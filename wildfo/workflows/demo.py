@@ -36,8 +36,8 @@ class Demo(Result):
 
     def display(self) -> list[Block]:
         return [
-            f"A synthetic survey of {self.images} painted images, as the dataset {self.dataset}. Its two detectors were "
-            "trained on paintings too, so these figures say nothing about real animals.",
+            f"A synthetic survey of {self.images} painted images, as the dataset {self.dataset}. Its two detectors "
+            "were trained on paintings too, so these figures say nothing about real animals.",
             *self.comparison.display(),
             *self.mining.display(),
             f"The detectors fire again and again at {counted(self.repeats, 'spot')}. One is a rock: see "
