@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from datetime import datetime
 from pathlib import Path
-from time import monotonic
+from time import perf_counter
 from typing import NamedTuple
 
 from PIL import Image
@@ -20,9 +20,9 @@ MISSING = "missing file"
 TAIL_BYTES = 256
 """A whole file nearly always has its end marker this close to its end. Other files are read in full to make sure."""
 
-SLOW_SECONDS = 0.0005
+SLOW_SECONDS = 0.0003
 """A header that takes longer came from a disk or a network, not from memory."""
-PROBED_FILES = 8
+PROBED_FILES = 3
 READERS = 16
 
 _FRAME_MARKERS = frozenset(b"\xc0\xc1\xc2")  # Rarer kinds of JPEG go the slow way.
@@ -62,12 +62,14 @@ def read_header(path: str | Path) -> Header:
 
 def read_headers(paths: Sequence[str]) -> list[Header]:
     """Several headers. Threads hide a slow drive's waits, but only get in each other's way on a fast one."""
-    start = monotonic()
-    first, rest = list(map(read_header, paths[:PROBED_FILES])), paths[PROBED_FILES:]
-    if monotonic() - start < SLOW_SECONDS * PROBED_FILES:
-        return first + list(map(read_header, rest))
+    headers: list[Header] = []
+    for path in paths[:PROBED_FILES]:
+        start = perf_counter()
+        headers.append(read_header(path))
+        if perf_counter() - start < SLOW_SECONDS:
+            return headers + list(map(read_header, paths[len(headers) :]))
     with ThreadPoolExecutor(READERS) as pool:
-        return first + list(pool.map(read_header, rest))
+        return headers + list(pool.map(read_header, paths[len(headers) :]))
 
 
 def read_fingerprint(path: str | Path) -> str | None:
