@@ -4,16 +4,17 @@ import os
 import socket
 import sys
 import time
+import webbrowser
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
-from urllib.parse import quote
+from urllib.parse import quote, urlencode
 
 import fiftyone as fo
 import fiftyone.plugins as fop
-from fiftyone.core.context import is_notebook_context
-from fiftyone.core.service import Service, ServiceException
+from fiftyone.core.service import ServerService, Service, ServiceException
+from fiftyone.core.utils import to_slug
 
 from wildfo import files, progress, store
 from wildfo.errors import UsageError, WildfoError
@@ -51,8 +52,8 @@ class App:
     """A running App. Close it, or use it in a `with` block."""
 
     url: str
-    session: fo.Session
-    worker: Service
+    port: int
+    services: tuple[Service, ...]
 
     def wait(self) -> None:
         """Say where the App is, serve until Ctrl+C, and close."""
@@ -63,14 +64,18 @@ class App:
 
     def close(self) -> None:
         """Stop the server and the worker. A job that is cut short resumes when it is started again."""
-        self.worker.stop()
-        self.session.close()
+        for service in self.services:
+            service.stop()
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *error: object) -> None:
         self.close()
+
+
+_running: list[App] = []
+"""A service stops when nothing refers to it."""
 
 
 def launch_app(
@@ -95,7 +100,7 @@ def launch_app(
     if name is None and (view or workspace):
         raise UsageError("A saved view or a workspace needs the name of its dataset.")
     store.connect()
-    shown, spaces = _first_sight(name, view, workspace) if name is not None else (None, None)
+    path = "" if name is None else _first_sight(name, view, workspace)
     register_plugin()
     if problem := plugin_problem():
         raise WildfoError(problem)
@@ -105,13 +110,15 @@ def launch_app(
     # request a new reading of all plugins.
     os.environ.setdefault("FIFTYONE_ALLOW_LEGACY_ORCHESTRATORS", "true")
     os.environ.setdefault("FIFTYONE_PLUGINS_CACHE_ENABLED", "true")
-    remote = not browser and not is_notebook_context()
+    # Not a FiftyOne session: that sends the dataset to the server in its own time, often after the browser has opened.
     try:
-        session = fo.Session(shown, spaces=spaces, port=port, address=ADDRESS, remote=remote, auto=browser)
+        server = ServerService(port, address=ADDRESS, do_not_track=fo.config.do_not_track)
     except ServiceException as error:
         raise WildfoError(f"The App's server did not start on port {port}: {error}") from error
-    path = "" if name is None else f"datasets/{quote(name, safe='')}"
-    app = App(f"http://{ADDRESS}:{port}/{path}", session, _Worker())
+    app = App(f"http://{ADDRESS}:{port}/{path}", port, (_Worker(), server))
+    _running.append(app)
+    if browser:
+        webbrowser.open(app.url, new=2)
     if wait:
         app.wait()
     return app
@@ -159,9 +166,8 @@ def _outdated(folder: Path) -> dict[Path, bytes]:
     }
 
 
-def _first_sight(
-    name: str, view: str | None, workspace: str | None
-) -> tuple[fo.Dataset | fo.DatasetView, fo.Space | None]:
+def _first_sight(name: str, view: str | None, workspace: str | None) -> str:
+    """The part of the address that opens a dataset."""
     dataset = store.open_dataset(name)
     appearance.tidy(dataset)
     for kind, asked, known in (
@@ -171,8 +177,9 @@ def _first_sight(
         if asked is not None and asked not in known:
             raise WildfoError(f"{name!r} has no {kind} named {asked!r}. It has: {', '.join(known) or 'none'}.")
     workspace = workspace or ("Curate" if view else "Survey")
-    spaces = dataset.load_workspace(workspace) if dataset.has_workspace(workspace) else None
-    return dataset.load_saved_view(view) if view else dataset, spaces
+    query = {"view": view, "workspace": workspace if dataset.has_workspace(workspace) else None}
+    slugs = urlencode({key: to_slug(value) for key, value in query.items() if value})
+    return f"datasets/{quote(name, safe='')}" + (f"?{slugs}" if slugs else "")
 
 
 def _free_port(asked: int | None) -> int:

@@ -1,0 +1,52 @@
+name: "@wildfo/wildfo"
+type: plugin
+version: 0.1.0
+description: "Camera traps: import, predict, evaluate, mine, review, export and train. Needs the wildfo package."
+license: AGPL-3.0-only
+fiftyone:
+  version: ">=1.22.1,<1.23"
+py_entry: plugins/entry.py
+js_bundle: plugins/web/app.js
+operators:
+  - import_source
+  - predict
+  - evaluate
+  - mine
+  - review
+  - export
+  - train
+  - list_deployments
+  - edit_deployment
+  - correct_clock
+  - relocate
+  - list_runs
+  - rename_run
+  - delete_run
+  - explain
+  - diagnose
+  - compare
+  - report
+  - refresh_evaluations
+  - propose
+  - accept_proposals
+  - split
+  - audit
+  - list_rounds
+  - find_repeats
+  - ignore_zones
+  - smooth
+  - apply_ranges
+  - events
+  - survey_tables
+  - prune
+  - ablate
+  - deploy
+  - list_models
+  - menu
+  - stop_job
+panels:
+  - wildfo_survey
+  - wildfo_compare
+  - wildfo_curate
+  - wildfo_repeats
+  - wildfo_review
