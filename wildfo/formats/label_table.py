@@ -26,10 +26,10 @@ _FURTHER = [(f"species{number}", f"count{number}") for number in range(2, 6)]
 _ABOUT_IMAGE = ("file", "site", "deployment", "sequence", "captured_at", "latitude", "longitude", "split")
 COLUMNS = (
     *(*_ABOUT_IMAGE, "image_width", "image_height", "state", "species", "level", "count", *_ABOUT),
-    *(*_FRACTIONS, "crowd", "origin", "run", "confidence", "error"),
+    *(*_FRACTIONS, "crowd", "origin", "run", "confidence", "error", "clip", "clip_time"),
 )
 ROLES: Roles = {
-    **{role: () for role in chain(COLUMNS, _CORNERS, *_FURTHER) if role != "state"},
+    **{role: () for role in chain(COLUMNS, _CORNERS, *_FURTHER) if role not in ("state", "clip", "clip_time")},
     **deployments.PLACE,
     "file": ("file_path", "path", "file_name", "image_path", "image", "image_name", "photo", "relative_path"),
     "folder": ("relative_path", "directory"),
@@ -208,6 +208,7 @@ def write(export: Export, out: Path) -> None:
                 record.height,
             ]
             for cells in _rows(record):
+                cells |= {"clip": record.clip, "clip_time": record.clip_time}
                 add([*image, *about, *map(cells.get, COLUMNS[len(image) + len(about) :])])
             export.count(record)
     if export.deployments:

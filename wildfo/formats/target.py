@@ -92,4 +92,4 @@ class Export:
 
 def below(root: Path | None, path: str) -> str:
     """A path from a folder above it, with forward slashes. Without such a folder it stays absolute."""
-    return path.removeprefix(f"{root}".rstrip(os.sep) + os.sep).replace(os.sep, "/")
+    return (path.removeprefix(f"{root}{os.sep}") if root and root.name else path).replace(os.sep, "/")

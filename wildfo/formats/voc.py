@@ -210,7 +210,8 @@ def write(export: Export, out: Path) -> None:
         lists = {}
         for record, path, copied, _ in export.items:
             if not (record.width and record.height) or not (copied or export.media_root):
-                export.left_out["images without a file or a size (--media none writes annotations alone)"] += 1
+                why = "a size" if export.media_root else "a file (--media none writes annotations alone)"
+                export.left_out[f"annotations of images without {why}"] += 1
                 continue
             name = flat_name(record)
             stem = name.rpartition(".")[0]

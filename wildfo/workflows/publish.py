@@ -105,7 +105,10 @@ def publish(selection: store.Selection, out: Path, format: str, options: Publish
         export.items = _with_chosen_boxes(items, export, keep_all=format == "megadetector")
         kind.write(export, folder)
         if not (images := export.written["images"] + export.written["frames of clips"]):
-            why = "; ".join(f"{what}: {count:,}" for what, count in export.left_out.items()) or "the selection is empty"
+            why = (
+                "; ".join(f"{what}: {count:,}" for what, count in (+export.left_out).items())
+                or "the selection is empty"
+            )
             raise WildfoError(f"There is nothing to export as {format} ({why}).")
     written = export.written + copier.counts
     names = tuple(run.name for run in runs)
@@ -256,6 +259,6 @@ def _remarks(export: Export, format: str) -> tuple[str, ...]:
     remarks = []
     if export.options.precision and format not in ("voc", "megadetector"):
         remarks.append(f"Coordinates are rounded to {export.options.precision:g} degree, and copies carry no GPS tag.")
-    if export.media_root and format != "csv":
+    if export.media_root and export.media_root.name and format != "csv":
         remarks.append(f"The export holds no images. Its paths start from {export.media_root}.")
     return (*remarks, *export.remarks)
