@@ -20,7 +20,7 @@ import numpy as np
 
 import wildfo
 from benchmarks import harness
-from wildfo.display import Table
+from wildfo.display import Table, counted
 from wildfo.formats import registry
 from wildfo.media.decode import read_image
 from wildfo.records import Box, ImageRecord, RunInfo
@@ -143,12 +143,14 @@ def ablation(arguments: argparse.Namespace, folder: Path) -> None:
         for at, photo in zip(range(arguments.clips), chosen, strict=False)
     }
     total, rows = sum(map(len, truth.values())), []
+    for model in dict.fromkeys((arguments.dense, arguments.pruned)):
+        process(clips, f"warm-up {model == arguments.dense}", model, {"frames": "rate", "frame_rate": 0.1})
     for sparse, selected, overlap in product((False, True), repeat=3):
         name, model = f"ablation {len(rows)}", arguments.pruned if sparse else arguments.dense
         seconds, frames = process(clips, name, model, {} if selected else ALL_FRAMES, overlap=overlap)
         rows.append((sparse, selected, overlap, len(frames), accuracy(name, truth, frames), total / seconds))
     columns = ("sparsity", "frame selection", "overlapped pipeline", "frames sent", "mAP50", "frames/s")
-    print(Table(f"\n{len(truth)} clips generated from labelled photos ({total:,} frames)", columns, rows))
+    print(Table(f"\n{counted(len(truth), 'clip')} generated from labelled photos ({total:,} frames)", columns, rows))
 
 
 def main() -> None:
