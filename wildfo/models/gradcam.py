@@ -56,6 +56,8 @@ class GradCam:
         heat = torch.zeros(pixels.shape[:2])
         for activations, gradient in zip(explained, gradients, strict=True):
             level = (gradient.mean((2, 3), keepdim=True) * activations.detach()).sum(1, keepdim=True).relu()
+            # Averaged gradients also light up cells that the scores do not depend on, most often at the frame's edge.
+            level *= gradient.any(1, keepdim=True)
             cell_area = heat.numel() / level.numel()
             heat += functional.interpolate(level, heat.shape, mode="bilinear")[0, 0] / cell_area
         inside = heat[window.top : window.top + window.height, window.left : window.left + window.width].numpy()
