@@ -332,7 +332,8 @@ def _ranked(selection: store.Selection, groups: list[RepeatGroup], sheet: Path |
 
     def rank(group: RepeatGroup) -> tuple[object, ...]:
         brief = bool(group.first and group.last and group.last - group.first < ONE_REST)
-        return brief, -(group.sameness or 0), -group.sequences, group.id
+        # Sameness is rough. Among groups that are about equally static, the one that fires most matters most.
+        return brief, -round(group.sameness or 0, 1), -group.sequences, group.id
 
     with ThreadPoolExecutor(4) as pool:
         scored = pool.map(lambda group: replace(group, sameness=crops.sameness(pictures(group))), groups)
