@@ -59,7 +59,7 @@ def run_demo() -> Demo:
     predict(dataset, list(DEMO_MODELS))
     runs = list(models)
     evaluate(dataset, runs)
-    repeats = find_repeats(dataset, runs[0])
+    repeats = find_repeats(dataset, run=runs[0])
     return Demo(
         DATASET, MINED, len(dataset), compare(dataset, runs), mine(dataset, runs, save_as=MINED), len(repeats.groups)
     )
