@@ -27,7 +27,7 @@ def test_both_rules_of_camtrapr(stored, image):
 
 def test_camtrapr_sample_gives_its_56_and_40_records(shared, dataset_name, cli):
     folder = shared / "data/camtrapr/sample_images_species_dir"
-    wildfo.import_source(folder, dataset=dataset_name, layout="site/species", frames="none")
+    wildfo.import_source(folder, dataset=dataset_name, layout="site/species")
     assert len(cli("events", dataset_name, "--interval", 0, "--json")["events"]) == 56
     assert len(cli("events", dataset_name, "--interval", 60, "--json")["events"]) == 40
 
