@@ -1,7 +1,7 @@
 """The YOLO export beside FiftyOne's, mining's quality beside FiftyOne Brain's, and how both steps scale.
 
 python -m benchmarks.curation export [--images 10000]
-python -m benchmarks.curation mining AFRICAN_WILDLIFE YOLO11N.pt YOLOV8N.pt [--seeds 10]
+python -m benchmarks.curation mining AFRICAN_WILDLIFE YOLO11N.pt YOLOV8N.pt [--seeds 40]
 python -m benchmarks.curation scale [--images 100000]
 """
 
@@ -207,7 +207,7 @@ def main() -> None:
     mining = parts.add_parser("mining")
     mining.add_argument("data", type=Path, help="a YOLO set whose val and test the detectors have not seen")
     mining.add_argument("weights", type=Path, nargs="+", help="the detector to improve, then second opinions")
-    mining.add_argument("--seeds", type=int, default=10)
+    mining.add_argument("--seeds", type=int, default=40)
     mining.add_argument("--brain-seeds", type=int, default=3)
     arguments = parser.parse_args()
     with harness.workspace() as folder:
