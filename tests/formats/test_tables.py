@@ -20,6 +20,7 @@ CLEAN = "file,species,count,datetime,lat,lon\na.jpg,Taï,2,2024-05-31 18:30:00,1
     [
         "\ufeff" + CLEAN.replace("\n", "\r\n"),
         CLEAN.replace("\n", "\r"),
+        CLEAN.replace("\n", ",1.3,2\n").replace("lon,1.3,2", "lon,Height,Run"),
         CLEAN.replace(",", "\t"),
         CLEAN.replace(",", ", "),
         "sep=;\n" + CLEAN.replace(",", ";").replace("1.5", "1,5").replace("2.25", "2,25"),

@@ -135,7 +135,7 @@ def _once(records: Iterator[ImageRecord], source: Source) -> Iterator[ImageRecor
 
 
 def _read_file(path: Path, options: ReadOptions, source: Source, runs: RunClasses) -> Iterator[ImageRecord]:
-    file = read_json(path, _File, "a COCO file with images")
+    file = read_json(path, _File, "a COCO file with images", {"file_name": _Image, "image_id": _Annotation})
     names = {category.id: category.name for category in file.categories}
     if len({(category.id, category.name) for category in file.categories}) > len(names):
         raise WildfoError(f"{path} gives two categories the same id.")

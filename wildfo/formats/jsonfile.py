@@ -1,5 +1,6 @@
 """JSON files: read into checked dataclasses, and written a list item at a time."""
 
+import gc
 import json
 import re
 from collections.abc import Callable, Iterator, Mapping
@@ -30,13 +31,32 @@ Name = Annotated[str, AfterValidator(clean), Field(min_length=1)]
 Confidence = Annotated[float, Field(ge=-1, le=1)]
 
 
-def read_json(path: Path, kind: type[T], what: str) -> T:
-    """A file as a dataclass, or an error that says which entry does not fit."""
+def read_json(path: Path, kind: type[T], what: str, entries: Mapping[str, type] | None = None) -> T:
+    """A file as a dataclass, or an error that says which entry does not fit.
+
+    Args:
+        entries: the dataclasses of the long lists, by a key that only they have. They are made as the file is parsed,
+            since a million images as dicts would take gigabytes.
+    """
+    makers = [(key, _adapter(entry).validator.validate_python) for key, entry in (entries or {}).items()]
+
+    def compact(entry: dict[str, Any]) -> Any:
+        for key, make in makers:
+            if key in entry:
+                try:
+                    return make(entry)
+                except ValidationError:
+                    makers.clear()  # The check of the whole file will say where it is.
+        return entry
+
     if path.stat().st_size > MAX_JSON_BYTES:
         raise WildfoError(f"{path} is larger than {MAX_JSON_BYTES // 10**9} GB. Split it, by site for instance.")
     progress.report(f"Reading {path.name}")
+    # Parsing makes no cycles, and the collector would spend half the time looking for them.
+    collecting = gc.isenabled()
+    gc.disable()
     try:
-        return _adapter(kind).validate_python(json.loads(path.read_bytes()))  # type: ignore[no-any-return, arg-type]
+        return _adapter(kind).validate_python(json.loads(path.read_bytes(), object_hook=compact))  # type: ignore[no-any-return, arg-type]
     except ValidationError as failure:
         error = failure.errors()[0]
         place = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in error["loc"]).lstrip(".")
@@ -49,6 +69,9 @@ def read_json(path: Path, kind: type[T], what: str) -> T:
         raise WildfoError(f"{path} is not UTF-8 text, as JSON must be. Save it as UTF-8.") from None
     except ValueError as error:
         raise WildfoError(f"{path} is not valid JSON, or is cut short: {error}.") from None
+    finally:
+        if collecting:
+            gc.enable()
 
 
 @cache

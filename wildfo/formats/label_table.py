@@ -35,7 +35,7 @@ ROLES: Roles = {
     "folder": ("relative_path", "directory"),
     "species": ("species1", "common_name", "species_name", "label", "scientific_name", "class", "category", "animal"),
     "blank": ("empty", "is_blank", "is_empty"),
-    "count": ("count1", "number", "number_of_animals", "number_of_objects", "group_size", "individuals"),
+    "count": ("count1", "number_of_animals", "number_of_objects", "group_size", "individuals"),
     "captured_at": ("date_time", "date_time_original", "timestamp", "date_captured"),
     "date": (),
     "time": (),
@@ -66,6 +66,11 @@ def read(path: Path, options: ReadOptions) -> Source:
     for group in (_FRACTIONS, _CORNERS):
         if sheet.columns.keys() & group:
             read_table(path, ROLES, group, options)
+    # In a table typed by hand, `height` is the camera's and `run` a round of fieldwork.
+    foreign = set() if sheet.columns.keys() & {*_FRACTIONS, *_CORNERS} else {"image_width", "image_height"}
+    foreign |= set() if "confidence" in sheet.columns else {"run"}
+    for role in foreign - options.columns.keys():
+        sheet.columns.pop(role, None)
     images: dict[str, tuple[ImageRecord, list[Statement]]] = {}
     classes, stem = RunClasses(), run_key(path.stem)
     spellings: dict[tuple[str, str], str] = {}

@@ -80,7 +80,7 @@ class _File:
 def read(path: Path, options: ReadOptions) -> Source:
     if path.is_dir():
         path /= FILE
-    file = read_json(path, _File, "a MegaDetector results file")
+    file = read_json(path, _File, "a MegaDetector results file", {"file": _Image})
     source, info = Source("megadetector", attach=True), file.info
     detector = (info.detector or "").strip()
     name = re.sub(r"\.(pt|pb|onnx)$", "", slashed(detector).rpartition("/")[2])

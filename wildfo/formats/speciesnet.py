@@ -49,7 +49,7 @@ class _File:
 
 
 def read(path: Path, options: ReadOptions) -> Source:
-    entries = read_json(path, _File, "a SpeciesNet results file").predictions
+    entries = read_json(path, _File, "a SpeciesNet results file", {"filepath": _Image}).predictions
     source, classes = Source("speciesnet", attach=True, total=len(entries)), RunClasses()
     classes.add(RUN, GENERIC_CLASSES if any(entry.detections is not None for entry in entries) else ())
     for entry in entries:

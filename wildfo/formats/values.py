@@ -104,7 +104,7 @@ def parse_count(text: str) -> int:
     if re.fullmatch(r"[1-9]\d{0,2}[.,]\d{3}", text):
         raise ValueError(TWO_READINGS)
     if not 0 <= (number := parse_number(text)) < 2**31 or number % 1 or "%" in text:
-        raise ValueError("is not a whole number of animals")
+        raise ValueError("is not a whole number")
     return int(number)
 
 
