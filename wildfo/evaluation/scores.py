@@ -135,7 +135,9 @@ def _placed(boxes: Boxes) -> pl.DataFrame:
 
 def _ranked(found: pl.DataFrame) -> pl.DataFrame:
     # Equal confidences stay in the order of their images, as in pycocotools.
-    return found.sort("confidence", descending=True, maintain_order=True).rechunk()
+    order = np.argsort(-found["confidence"].to_numpy(), kind="stable")
+    # Column by column, because sorting the table holds it three times over.
+    return pl.DataFrame({each.name: each.to_numpy()[order] for each in found})
 
 
 def _holds(species: pl.Series, truth: Boxes, animal: Array) -> dict[str, Array]:
