@@ -149,6 +149,7 @@ def test_scores_are_those_of_ultralytics_val(folder, monkeypatch):
         (("--recipe", "fast"), 2, "standard, quick"),
         (("--epochs", 0), 2, "at least 1"),
         (("--weights", "lost.pt"), 2, "not a checkpoint"),
+        (("--variant", "aps", "--weights", "demo-aps", "--out", "run"), 2, "another width than aps"),
         (("--device", "7"), 2, "Cannot use device"),
         (("--tag", "hard"), 2, "images of a dataset"),
         (("--out", "my photos"), 1, "not an empty folder"),

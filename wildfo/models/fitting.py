@@ -1,5 +1,6 @@
 """One training run on a staged set: build the starting network, train it, and leave `weights/best.pt`."""
 
+import shutil
 from collections.abc import Iterator
 from copy import deepcopy
 from pathlib import Path
@@ -16,10 +17,10 @@ from wildfo.models import head
 from wildfo.models.blocks import MHSA
 from wildfo.models.checkpoints import NOTES, load_network, read_checkpoint, save_network
 from wildfo.models.layout import compose, roles_of
-from wildfo.models.network import build_network, quiet
+from wildfo.models.network import build_network, count_parameters, quiet
 from wildfo.models.recipes import Recipe
 from wildfo.models.trainer import Trainer, read_staged
-from wildfo.models.transfer import imitate, transfer
+from wildfo.models.transfer import imitate, layers_by_role, transfer
 from wildfo.models.variants import Variant
 
 IMITATION_BATCH = 8  # images
@@ -49,7 +50,13 @@ def starting_network(
         config = {**deepcopy(source.yaml), "head_widths": head.widths_of(source.model[-1])}
     network = build_network(config, len(names))
     network.names = names
-    return network, transfer(source, network) if source else {}
+    filled = transfer(source, network) if source else {}
+    if filled.get("b0", 1) < 1:
+        raise UsageError(
+            f"The starting weights have another width than {variant.name if variant else 'a colour network'}, so none "
+            "of them fit. Leave out --variant to keep their architecture, or leave out --weights to start from scratch."
+        )
+    return network, filled
 
 
 @quiet()
@@ -67,7 +74,7 @@ def fit(
 ) -> Path:
     """Train into `out`, continuing from its last epoch if it has one, and return the finished checkpoint."""
     last, best = out / "weights" / "last.pt", out / "weights" / "best.pt"
-    if best.exists() and not last.exists():
+    if not last.exists() and best.exists() and read_checkpoint(best)["epoch"] == -1:  # which marks a finished one
         return best
     place = {
         "data": str(data_yaml),
@@ -79,7 +86,12 @@ def fit(
         init_seeds(seed)
         data = read_staged(data_yaml)
         network, filled = starting_network(variant, source, data["names"], residual=residual)
-        network.yaml[NOTES] = {**notes, "field_augment": recipe.field_augment}
+        inherited = sum(share * count_parameters(layers_by_role(network)[role]) for role, share in filled.items())
+        network.yaml[NOTES] = {
+            **notes,
+            "field_augment": recipe.field_augment,
+            "inherited": inherited / count_parameters(network),
+        }
         whole = [filled.get(role, bool(source)) == 1 for role in roles_of(network.yaml)[:-1]]
         arguments = {**recipe.arguments(), "freeze": min(recipe.freeze, [*whole, False].index(False)), "seed": seed}
         if source:
@@ -102,6 +114,7 @@ def epochs_done(out: Path) -> int:
 def _run(trainer: Trainer) -> None:
     trainer.train()
     if trainer.loss is not None and not trainer.loss.isfinite():
+        shutil.rmtree(trainer.wdir)  # or the same command would then take them for a result
         raise WildfoError("Training diverged: the loss is not a number. Start again with a lower learning rate.")
 
 

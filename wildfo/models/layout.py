@@ -28,7 +28,7 @@ def compose(variant: Variant, *, residual: bool = False) -> Config:
         return config
 
     stock = dict(zip(roles_of(config), config["backbone"] + config["head"], strict=True))
-    rows: dict[str, Row] = {f"b{i}": ([], *row[1:]) for i, row in enumerate(config["backbone"])}
+    rows: dict[str, Row] = {f"b{i}": ([], n, module, args) for i, (_, n, module, args) in enumerate(config["backbone"])}
     if "mhsa" in variant.switches:
         rows["mhsa"] = ([], 1, "MHSA", [residual])
     backbone_rows = len(rows)
@@ -36,7 +36,7 @@ def compose(variant: Variant, *, residual: bool = False) -> Config:
     rows["head"] = (outputs, 1, "Detect", ["nc"])
 
     index = {role: i for i, role in enumerate(rows)}
-    table = [
+    table: list[list[Any]] = [
         [[-1 if role == "previous" else index[role] for role in inputs] or -1, repeats, module, deepcopy(arguments)]
         for inputs, repeats, module, arguments in rows.values()
     ]

@@ -95,7 +95,12 @@ _LEAST = {"epochs": 1, "batch": 1, "patience": 0, "freeze": 0, "imgsz": 2 * STRI
 
 def sparse_recipe(tuning: Recipe, epochs: int) -> Recipe:
     """The head alone, by plain SGD, for which the penalty's proximal step is exact. Its last epoch is what counts."""
-    sizes = {"epochs": epochs, "batch": tuning.batch, "nominal_batch": tuning.batch, "imgsz": tuning.imgsz}
+    sizes: dict[str, Any] = {
+        "epochs": epochs,
+        "batch": tuning.batch,
+        "nominal_batch": tuning.batch,
+        "imgsz": tuning.imgsz,
+    }
     return Recipe("sparse", optimizer="SGD", warmup_epochs=0, patience=0, freeze=ALL_LAYERS, **sizes)
 
 

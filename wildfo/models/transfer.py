@@ -36,7 +36,7 @@ def transfer(source: DetectionModel, target: DetectionModel) -> dict[str, float]
         copied = 0
         if role == "head":
             copied = _copy_head(source, target)
-        elif type(old.get(role)) is type(layer):
+        elif role in old and isinstance(old[role], type(layer)):
             state = old[role].state_dict()
             if (joint := f"{role}.cat") in old and "cv1.conv.weight" in state:
                 state["cv1.conv.weight"] = _rejoined(state["cv1.conv.weight"], old[joint], new[joint], layer.cv1.conv)
@@ -57,7 +57,7 @@ def _rejoined(weight: Tensor, old: Any, new: Any, conv: nn.Conv2d) -> Tensor:
     """The first weights after a concatenation that has become weighted: same response, and zero for a third input."""
     if isinstance(old, WConcat) or not isinstance(new, WConcat):
         return weight
-    extra = conv.in_channels - weight.shape[1] if len(new.f) > len(old.f) else 0
+    extra = conv.in_channels - weight.shape[1] if len(new.w) > len(old.f) else 0
     return functional.pad(weight / new.shares()[0], (0, 0, 0, 0, 0, max(extra, 0)))
 
 

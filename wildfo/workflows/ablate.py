@@ -97,6 +97,8 @@ def ablate(
     family = family.strip().lower()
     if family not in FAMILIES:
         raise UsageError(f"The family is one of {', '.join(FAMILIES)}, not {family!r}.")
+    if family == "stock" and weights:
+        raise UsageError("The stock networks differ too much to share starting weights. Leave out --weights.")
     if seeds < 1:
         raise UsageError(f"--seeds is how many times each variant is trained, from 1 up, not {seeds}.")
     wanted = set(map(find_variant, [variants] if isinstance(variants, str) else variants or ()))

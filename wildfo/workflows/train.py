@@ -28,6 +28,8 @@ class Training(Result):
     """The checkpoint, ready for `predict`."""
     variant: str
     started_from: str | None
+    inherited: float
+    """The share of the parameters that the starting weights filled."""
     recipe: Recipe
     epochs: int
     """How many were trained. Early stopping can end a run before the recipe's number."""
@@ -46,6 +48,8 @@ class Training(Result):
             Table(f"On {scores.split}, by Ultralytics' val", ("Precision", "Recall", "mAP50", "mAP50-95"), summary),
             Table("By class", ("Class", "AP50"), list(scores.ap50.items())),
         ]
+        if self.started_from and self.inherited < 1:
+            blocks.insert(1, f"The starting weights filled {self.inherited:.0%} of its parameters.")
         if scores.map50 < USEFUL_MAP50:
             start_well = "" if self.started_from else "start from trained weights with --weights, "
             blocks.append(f"This detector has learnt little. To improve it, {start_well}train longer or add images.")
@@ -110,7 +114,8 @@ def plan(
 ) -> tuple[dict[str, Any], Recipe]:
     """The starting weights as a request records them, and the recipe with every default settled."""
     chosen = find_recipe(recipe or ("quick" if find_device(device).type == "cpu" else "standard"), **changes)
-    start, size = {"weights": None, "weights_hash": None}, DEFAULT_IMGSZ
+    start: dict[str, Any] = {"weights": None, "weights_hash": None}
+    size = DEFAULT_IMGSZ
     if weights:
         found = resolve(weights)
         start = {"weights": found.model, "weights_hash": found.hash}
@@ -126,7 +131,7 @@ def fit_in(
     """Train one network with the folder's recipe and starting weights."""
     request = folder.request
     source = None
-    if request["weights"]:
+    if request["weights"] and not (out / "weights" / "last.pt").exists():  # a resumed run no longer needs them
         found = resolve(request["weights"])
         source = load_starting_network(found.path, found.classes)
     notes = {
@@ -145,6 +150,7 @@ def _train_in(folder: TrainingFolder, device: str | None) -> Training:
         weights=best,
         variant=notes_of(network)["variant"] or Path(network.yaml.get("yaml_file", "a detector")).stem,
         started_from=request["weights"],
+        inherited=notes_of(network)["inherited"],
         recipe=Recipe(**request["recipe"]),
         epochs=epochs_done(folder.path),
         parameters=count_parameters(fused(network)),

@@ -85,17 +85,17 @@ def claim(
     with _working_in(folder):
         if folder.path.exists() and (differences := _differences(folder.path, request)):
             _make_room(folder, differences)
-        if not folder.data_yaml.exists():
-            source = data if isinstance(data, Path) else folder.path / EXPORT / "data.yaml"
-            with files.new_file(folder.path / REQUEST) as file:
-                file.write_text(json.dumps({**request, "source": str(source)}, indent=2), encoding="utf-8")
-            try:
+        try:
+            if not folder.data_yaml.exists():
+                source = data if isinstance(data, Path) else folder.path / EXPORT / "data.yaml"
+                with files.new_file(folder.path / REQUEST) as file:
+                    file.write_text(json.dumps({**request, "source": str(source)}, indent=2), encoding="utf-8")
                 _stage(data, source, folder, imgsz)
-            except WildfoError:
-                if [path.name for path in folder.path.iterdir()] == [REQUEST]:
-                    shutil.rmtree(folder.path)
-                raise
-        yield folder
+            yield folder
+        except WildfoError:
+            if {path.name for path in folder.path.glob("*")} <= {REQUEST, STAGED}:  # refused before any training
+                shutil.rmtree(folder.path, ignore_errors=True)
+            raise
 
 
 @contextmanager
@@ -169,6 +169,6 @@ def _digest(data: "Path | store.Selection") -> str:
         size = None
         with suppress(OSError):
             size = Path(record.filepath).stat().st_size
-        boxes = record.boxes and [(box.label, box.xywh) for box in record.boxes]
+        boxes = None if record.boxes is None else [(box.label, box.xywh) for box in record.boxes]
         digest.update(repr((record.relative_path or record.filepath, size, record.split, boxes)).encode())
     return digest.hexdigest()

@@ -1,5 +1,6 @@
 """List the networks that wildfo can train, and the trained models that it knows by name."""
 
+import shutil
 import tempfile
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
@@ -10,7 +11,8 @@ from wildfo import progress
 from wildfo.display import Block, Result, Table
 from wildfo.errors import UsageError
 from wildfo.inference.latency import milliseconds
-from wildfo.inference.registry import DEMO_MODELS, registry
+from wildfo.inference.loading import converted
+from wildfo.inference.registry import DEMO_MODELS, registry, resolve
 from wildfo.models.checkpoints import save_network
 from wildfo.models.layout import compose
 from wildfo.models.network import PAPER_IMGSZ, Size, build_network, size_of
@@ -64,6 +66,7 @@ def list_models(variants: Sequence[str] | None = None, *, classes: int = 10, lat
             with tempfile.TemporaryDirectory() as folder:
                 save_network(network, path := Path(folder, f"{variant.name}.pt"))
                 times[variant.name] = milliseconds(path)
+                shutil.rmtree(converted(resolve(path)))  # random weights, which will never be seen again
     pretrained = {name: entry.about for name, entry in registry().items()}
     return Models(
         classes, sizes, times, pretrained | dict.fromkeys(DEMO_MODELS, "Knows the demo's synthetic animals only")
