@@ -27,7 +27,7 @@ class Round:
     images: dict[str, int]
     """By split."""
     added: int
-    """Training images that no earlier round had."""
+    """Selected training images that no earlier round had."""
     replayed: int
     held_out_digest: str
     """Equal for rounds with the same `val` and `test` images."""

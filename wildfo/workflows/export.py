@@ -149,7 +149,7 @@ def export(
             classes=written.boxes.classes,
             renamed=renamed,
             images={split: count for split in SPLITS if (count := int((written.table["split"] == split).sum()))},
-            added=int((~train["id"].is_in(trained)).sum()),
+            added=int((~train["id"].is_in(trained) & (train["source"] != REPLAYED)).sum()),
             replayed=int((train["source"] == REPLAYED).sum()),
             held_out_digest=sha256(held_out.str.join("").item().encode()).hexdigest()[:16],
         )

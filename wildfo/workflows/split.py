@@ -58,7 +58,7 @@ class Audit(Result):
             blocks.append("Scores at sites that training has seen overstate what a detector does at new ones.")
         if self.several_tags:
             blocks.append(f"{counted(self.several_tags, 'image')} with several split tags: test wins, then val.")
-        if self.view:
+        if self.view and found.keys() - {"sites"}:
             blocks.append(f"The shared duplicates and sequences are in the saved view {self.view!r}.")
         return blocks
 
