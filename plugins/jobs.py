@@ -48,8 +48,9 @@ class Job:
 
         def listen(stage: str, done: int, total: int | None) -> None:
             nonlocal due
+            begun = stage != self.stage and not done
             self.stage, self.done, self.total = stage, done, total
-            if time.monotonic() >= due:
+            if begun or time.monotonic() >= due:
                 due = time.monotonic() + SAVE_SECONDS
                 self._save()
                 if watcher:

@@ -5,6 +5,7 @@ from fiftyone.operators import ExecutionContext
 
 from wildfo import store
 from wildfo.records import IGNORE_ZONE, OUT_OF_RANGE, REPEAT
+from wildfo.store import appearance
 
 from . import jobs, page
 from .operators import cards, curation, detectors, scoring, survey, training
@@ -40,6 +41,7 @@ class Menu(foo.Operator):
             "panels": [page.button(panel.title, page.workspace(panel.title)) for panel in PANELS],
             "groups": [(title, [_entry(step) for step in steps]) for title, steps in GROUPS.items()],
             "thresholds": [(name, run.threshold) for name, run in runs.items()],
+            "colours": list(appearance.colours(ctx.dataset).items()) if runs else [],
             "suppressed": (REPEAT, IGNORE_ZONE, OUT_OF_RANGE),
         }
 

@@ -37,14 +37,14 @@ class Import(Step):
         else:
             source = form.existing("source", kind.title(), folder=kind == "folder", required=True, keep=False)
         form.target = [source]
-        current = form.ctx.dataset_name
-        about = "A new name, or an existing dataset to add to" + ("" if current else ". Empty: named after the source")
-        name = form.choice(
-            "dataset", "Into the dataset", store.dataset_names(), other=True, default=current, about=about
-        )
-        if source or name:
+        # A label file usually belongs to the open dataset. A card may not, and could not be taken out again.
+        current, known = form.ctx.dataset_name if kind == "file" else None, store.dataset_names()
+        about = "A new name, or a dataset to add to. Empty: named after the source"
+        name = form.choice("dataset", "Into the dataset", known, other=True, default=current, about=about)
+        if source:
             with form.checking("dataset"):
-                form.options["dataset"] = _valid_name(name or importing.default_name(source))
+                form.options["dataset"] = name = _valid_name(name or importing.default_name(source))
+                form.say(f"This {'adds to the' if name in known else 'makes a new'} dataset {name}.")
         if kind == "folder":
             about = "What the levels of folders stand for, such as site/species. Empty: site/deployment"
             if layout := form.text("layout", "Folder layout", about=about):

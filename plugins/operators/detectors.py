@@ -21,7 +21,6 @@ class Predict(Step):
     verb, label = "predict", "Predict"
 
     def ask(self, form: Form) -> None:
-        form.images()
         about = "Pick several to compare them. You can also type a checkpoint's path or hf:owner/name"
         models = form.several("models", "Detectors", known_models(form), other=True, about=about) or []
         with form.checking("models"):
@@ -32,6 +31,7 @@ class Predict(Step):
             form.options["models"] = [*models, f"{name}={checkpoint}" if name else checkpoint]
         elif not models:
             form.say(f"With none chosen, {registry.DEFAULT_MODEL} runs: it finds animals, people and vehicles.")
+        form.images()
         form.more()
         form.number("threshold", "Threshold", about="Empty: 0.25", width=HALF)
         form.integer("imgsz", "Input size", 32, about="Empty: as trained", width=HALF)

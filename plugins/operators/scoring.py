@@ -83,7 +83,8 @@ class Report(Step):
         _ask_what(form, needs_boxes=False, needs_labels=False)
         _ask_resampling(form)
         _ask_goals(form)
-        form.flag("pictures", "Show example errors")
+        if form.flag("pictures", "Show example errors"):
+            form.flag("sharp", "These images show no people", about="Otherwise unchecked examples are blurred")
 
     def buttons(self, form: Form, result: Any) -> list[page.Block]:
         link = {"download": f"media?{urlencode({'filepath': result.path})}", "name": result.path.name}

@@ -32,11 +32,6 @@ class FindRepeats(Step):
         form.number("min_iou", "Boxes overlap by at least", 0.5, width=HALF)
         form.number("max_area", "Largest share of the frame", width=HALF)
 
-    def call(self, form: Form) -> Any:
-        found = super().call(form)
-        overview.keep_repeats(form.dataset, found)
-        return found
-
     def afterwards(self, form: Form, result: Any) -> Iterator[object]:
         yield form.ctx.trigger(page.ACT, page.workspace("Repeats"))
 

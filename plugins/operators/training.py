@@ -27,7 +27,7 @@ class Train(_Training):
 
     def ask(self, form: Form) -> None:
         _ask_data(form)
-        form.choice("variant", "Architecture", VARIANTS, about="Empty: that of the weights, or else wildasm")
+        form.choice("variant", "Architecture", list(VARIANTS), about="Empty: that of the weights, or else wildasm")
         _ask_model(form, "weights", "Start from", about="Empty: from scratch, which needs many more epochs")
         _ask_protocol(form, "train")
         form.flag("field_augment", "Field augmentation", about="Fog, blur, occlusion and more, on training images")
@@ -91,7 +91,7 @@ class ListModels(Step):
     changes, needs_torch = False, True
 
     def ask(self, form: Form) -> None:
-        form.several("variants", "Architectures", VARIANTS, about="Empty: all")
+        form.several("variants", "Architectures", list(VARIANTS), about="Empty: all")
         form.integer("classes", "Classes")
         form.flag("latency", "Time each on this machine")
 
@@ -111,7 +111,7 @@ def _ask_model(form: Form, name: str, label: str, **details: Any) -> None:
 
 
 def _ask_protocol(form: Form, stem: str) -> None:
-    form.choice("recipe", "Recipe", RECIPES, about="Empty: quick on a CPU, else standard", width=HALF)
+    form.choice("recipe", "Recipe", list(RECIPES), about="Empty: quick on a CPU, else standard", width=HALF)
     form.integer("epochs", "Epochs", about="Empty: the recipe's", width=HALF)
     form.new_path("out", "Folder", stem, reuse=True)
     form.more()

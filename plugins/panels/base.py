@@ -29,6 +29,7 @@ class Sheet:
         self.wait = ctx.params.get("__method__") == "on_refresh"
         """Slow numbers are computed only then. The first drawing shows the last ones, and asks for a second."""
         self.settings: dict[str, Any] = {}
+        self.incomplete = False
 
     def setting(self, name: str, options: Iterable[str], default: str | None = None) -> Any:
         """What the user has chosen, if it is still among the options; else the default, or the last option."""
@@ -44,6 +45,7 @@ class Sheet:
         value, current = answer
         if not current:
             self.settings["outdated"] = True
+            self.incomplete |= value is None
         return value
 
     def colours(self) -> dict[str, str]:
@@ -114,6 +116,10 @@ class Panel(foo.Panel):
         waiting = [page.meter(f"{label}: scheduled", 0, None) for label in jobs.scheduled(sheet.dataset.name)]
         running = [job.meter() for job in recent if job.state == jobs.RUNNING]
         sheet.settings["jobs"] = len(waiting) + len(running)
+        if waiting or running:
+            # The next step is under way, and numbers that change by the second are not worth computing again.
+            blocks = [block for block in blocks if block and not block.get("advice")]
+            sheet.settings["outdated"] = sheet.incomplete
         ended = [
             page.section(f"{job.label}: {job.state}", *job.blocks, folded=True)
             for job in recent
@@ -132,5 +138,10 @@ def start_by_predicting() -> page.Block:
     return next_step("No detector has looked at these images yet.", "Predict", page.prompt("predict"))
 
 
+def export_queue(name: str | None) -> page.Action:
+    """A queue alone would make a detector forget the rest, so the earlier training images go with it."""
+    return page.prompt("export", tag=name, replay_all=True)
+
+
 def next_step(words: str, label: str, action: page.Action) -> page.Block:
-    return page.notice(words, page.button(label, action, primary=True))
+    return page.notice(words, page.button(label, action, primary=True)) | {"advice": True}

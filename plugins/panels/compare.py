@@ -82,8 +82,8 @@ class ComparePanel(Panel):
             _headline(sides, comparison),
             page.columns(_classes(sheet, sides), _curves(sheet, sides)),
             _confusion(one, names),
-            page.columns(_errors(sides), _speed(sides, comparison)),
-            _slices(sheet, sides),
+            _errors(sides),
+            page.columns(_slices(sheet, sides), _speed(sides, comparison)),
             _screening(sides),
             _disagreements([each.run for each in finished if not each.raw]),
         ]
@@ -136,7 +136,8 @@ def _headline(sides: list[Side], comparison: Comparison) -> page.Block:
     metrics = {"mAP50": "map50", "mAP50-95": "map50_95", "precision": "precision", "recall": "recall", "F1": "f1"}
     rows = [[_name(side), *(side.figure(side.figures, metric) for metric in metrics.values())] for side in sides]
     first, notes = sides[0].figures, comparison.notes
-    warnings = [page.notice(note, tone="warning") for note in notes if note.startswith("Warning")]
+    held_out = page.button("Evaluate on test", page.prompt("evaluate", tag="test"))
+    warnings = [page.notice(note, held_out, tone="warning") for note in notes if note.startswith("Warning")]
     others = [page.hint(note) for note in notes if not note.startswith("Warning")]
     return page.section(
         "Runs",
@@ -153,7 +154,9 @@ def _series(sides: list[Side]) -> dict[str, str]:
 
 
 def _labels(sides: list[Side]) -> list[str]:
-    return sorted({label for side in sides for label in side.figures.classes}, key=str.casefold)
+    """The commonest first."""
+    boxes = {label: each.boxes for side in sides for label, each in side.figures.classes.items()}
+    return sorted(boxes, key=lambda label: (-boxes[label], label))
 
 
 def _classes(sheet: Sheet, sides: list[Side]) -> page.Block:
@@ -184,14 +187,13 @@ def _curves(sheet: Sheet, sides: list[Side]) -> page.Block:
             line = list(
                 zip(np.linspace(0, 1, len(precision)).round(2).tolist(), precision.round(3).tolist(), strict=True)
             )
-            x, y = (
-                float(np.nan_to_num([getattr(each, name) for each in found]).mean()) for name in ("recall", "precision")
-            )
+            x = float(np.mean([each.recall for each in found]))
+            y = float(np.mean([each.precision for each in found if each.tp + each.fp] or [0]))
             title = f"errors of {side.name} at {side.figures.threshold:g}" + (f" on {label}" if label else "")
             point = page.cell("", side.show(outcome="error", label=label), x=x, y=y, title=title)
             series.append({"name": side.name, "colour": side.colour, "line": line, "points": [point]})
     chart = page.plot("recall", "precision", series, x_range=(0, 1), y_range=(0, 1))
-    about = "the dots are at the threshold"
+    about = "dot: at threshold"
     return page.section("Precision and recall", page.choice("curve", "", options, chosen), chart, about=about)
 
 

@@ -13,7 +13,7 @@ from wildfo.workflows import overview
 from wildfo.workflows.overview import Queued
 
 from .. import page
-from .base import Panel, Sheet, next_step, start_by_predicting
+from .base import Panel, Sheet, export_queue, next_step, start_by_predicting
 
 OPEN_COLOUR = "#8f9aa8"
 NOTHING, NO_SITE = "(nothing)", "(no site)"
@@ -91,8 +91,8 @@ def _queue(sheet: Sheet, name: str, queues: list[str]) -> list[page.Block | None
     actions = page.row(
         page.choice("queue", "Queue", queues, name),
         page.button("Review", page.execute("review", queue=name), primary=not finished),
-        page.button("Export", page.prompt("export", images="dataset", tag=name), primary=finished),
-        page.button("Mine again", page.prompt("mine", images="dataset")),
+        page.button("Export", export_queue(name), primary=finished),
+        page.button("Mine again", page.prompt("mine")),
     )
     tiles = page.tiles(
         page.cell(count, page.show(queue=name, **which), label=words, title=f"{name}: {words}")
@@ -103,18 +103,18 @@ def _queue(sheet: Sheet, name: str, queues: list[str]) -> list[page.Block | None
         page.section(f"Queue: {name}", tiles, page.meter("", done, len(images)), actions, about=about),
         chart("Why they were picked", "reason", wide=True) if any(image.reasons for image in images) else None,
         page.columns(
-            chart("Species", "species"), chart("Sites", "site") if any(each.site for each in images) else None
+            chart("Species", "species", legend=False), chart("Sites", "site", legend=False) if any(each.site for each in images) else None
         ),
     ]
 
 
 def _split(sheet: Sheet) -> page.Block:
     sizes = overview.splits(sheet.dataset)
-    split = page.button("Split", page.prompt("split", images="dataset"))
+    split = page.button("Split", page.prompt("split"))
     if not any(sizes.values()):
         return page.section("Split", page.notice("Nothing is held out for validation and testing yet.", split))
     tiles = page.tiles(page.cell(count, page.show(tag=name), label=name, title=name) for name, count in sizes.items())
-    audit = page.prompt("audit", images="dataset")
+    audit = page.prompt("audit")
     if (leaks := sheet.latest(overview.leaks(sheet.dataset, sizes, wait=sheet.wait))) is None:
         verdict = page.meter("Looking for leaks", 0, None)
     elif found := [f"{words}: {leaks[kind]['groups']:,}" for kind, words in LEAKS.items() if leaks[kind]["groups"]]:
@@ -127,7 +127,7 @@ def _split(sheet: Sheet) -> page.Block:
 
 def _rounds(sheet: Sheet, queue: str | None) -> page.Block:
     if not (exports := rounds.read(sheet.dataset)):
-        export = page.button("Export", page.prompt("export", images="dataset", tag=queue))
+        export = page.button("Export", export_queue(queue))
         return page.section("Rounds", page.notice("Each training export is a round, with its gain shown here.", export))
     scored = sheet.latest(overview.rounds(sheet.dataset, wait=sheet.wait)) or {"outcomes": [], "scored_on": None}
     rows = []

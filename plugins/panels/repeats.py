@@ -25,7 +25,7 @@ class RepeatsPanel(Panel):
     def draw(self, sheet: Sheet) -> list[page.Block | None]:
         if not sheet.runs:
             return [start_by_predicting()]
-        search = page.prompt("find_repeats", images="dataset")
+        search = page.prompt("find_repeats")
         if (kept := overview.kept_repeats(sheet.dataset)) is None:
             return [next_step("A rock or a branch can fool a detector in every frame.", "Find repeats", search)]
         spots = flags.SPOTS.read(sheet.dataset)

@@ -13,7 +13,7 @@ from wildfo.workflows import overview
 from wildfo.workflows.overview import Survey
 
 from .. import page
-from .base import Panel, Sheet, next_step, start_by_importing, start_by_predicting
+from .base import Panel, Sheet, export_queue, next_step, start_by_importing, start_by_predicting
 
 SITE_COLOUR = "#3d9bff"
 TICKS = 6
@@ -56,13 +56,13 @@ def _advice(sheet: Sheet, survey: Survey) -> page.Block:
     if not (queues := summaries.queues(dataset)):
         return next_step("Find the images that are most worth your time.", "Mine", page.prompt("mine"))
     if left := sum(not each.reviewed for each in overview.queue(dataset, queues[-1], None)):
-        words = f"The queue {queues[-1]} has {counted(left, 'image')} to review."
+        words = f"The queue “{queues[-1]}” has {counted(left, 'image')} to review."
         return next_step(words, "Review", page.execute("review", queue=queues[-1]))
     if not overview.splits(dataset)["val"]:
         return next_step("Training needs images that are held out for testing.", "Split", page.prompt("split"))
     done = rounds.read(dataset)
     if not done or done[-1].export_id in {(each.trained_on or {}).get("export_id") for each in sheet.runs.values()}:
-        return next_step("The queue is reviewed.", "Export for training", page.prompt("export", tag=queues[-1]))
+        return next_step("The queue is reviewed.", "Export for training", export_queue(queues[-1]))
     return next_step("A training set is exported.", "Train", page.train_on(done[-1].folder))
 
 

@@ -6,7 +6,7 @@ const percent = (share) => `${100 * share}%`;
 const Legend = ({ series }) =>
   h("div.legend", null, ...series.filter(([name]) => name).map(([name, colour]) => h("span", null, h(Dot, { colour }), name)));
 
-export function Bars({ series, rows, stacked, max, wide }) {
+export function Bars({ series, rows, stacked, max, wide, legend = true }) {
   const [shown, toggle] = useFold(rows);
   const total = (cells) => cells.reduce((sum, cell) => sum + (cell.value ?? 0), 0);
   const lengths = rows.flatMap(({ cells }) => (stacked ? total(cells) : cells.map((cell) => cell.value ?? 0)));
@@ -27,7 +27,7 @@ export function Bars({ series, rows, stacked, max, wide }) {
     h(Mark, { cell, is: ["value"] }, cell.text, cell.note && h("small", null, cell.note)),
   ];
   return h("div", null,
-    h(Legend, { series }),
+    legend && h(Legend, { series }),
     h("div.bars", { is: [wide && "wide"] }, ...shown.map((row) =>
       h("div.bar", null,
         h(Mark, { cell: row.name, is: ["name"], style: { gridRow: `span ${stacked ? 1 : series.length}` } },
@@ -78,14 +78,14 @@ function ticks(low, high) {
 
 export function Plot({ x, y, series, x_range: xRange, y_range: yRange, aspect, from_zero: fromZero }) {
   const perform = React.useContext(Acting);
-  const [width, height, left, top, right, bottom] = [340, 220, 46, 8, 330, 186];
+  const [width, height, left, top, right, bottom] = [320, 220, 54, 8, 312, 186];
   const points = series.flatMap(({ points, colour }) => points.map((point) => ({ ...point, colour })));
   const extent = (axis) => [Math.min, Math.max].map((end) => end(...points.map((point) => point[axis])));
   const around = ([low, high], span) => [(low + high - span) / 2, (low + high + span) / 2];
   const [xs, ys] = [extent("x"), extent("y")];
   if (aspect) {
     const shape = (right - left) / (bottom - top) / aspect;
-    const span = 1.4 * Math.max(ys[1] - ys[0], (xs[1] - xs[0]) / shape, 0.001);
+    const span = 1.3 * Math.max(ys[1] - ys[0], (xs[1] - xs[0]) / shape, 0.001);
     [xRange, yRange] = [around(xs, span * shape), around(ys, span)];
   } else if (fromZero) {
     [xRange, yRange] = [[0, 1.25 * xs[1]], around(ys, Math.max(1.8 * (ys[1] - ys[0]), 0.05))];
@@ -107,7 +107,7 @@ export function Plot({ x, y, series, x_range: xRange, y_range: yRange, aspect, f
       ...series.map(({ line, colour }) =>
         line && h("polyline", { stroke: colour, points: line.map(([x, y]) => `${X(x)},${Y(y)}`).join(" ") })),
       ...points.map((point) => {
-        const r = point.size === undefined ? 5 : (points.length > 30 ? 0.5 : 1) * (3 + 6 * Math.sqrt(point.size));
+        const r = point.size === undefined ? 5 : (points.length > 15 ? 0.55 : 1) * (3 + 6 * Math.sqrt(point.size));
         const [cx, cy] = [X(point.x), Y(point.y)];
         return h("g", { role: "button", onClick: () => perform(point.on, point.title) },
           h("title", null, point.title),
@@ -116,13 +116,16 @@ export function Plot({ x, y, series, x_range: xRange, y_range: yRange, aspect, f
       })));
 }
 
-/** A square cut from each picture, around the box. */
+/** A cut of 3 by 2 from each picture, around the box. */
 export function Crops({ crops, faded, ...cell }) {
-  return h(Mark, { cell, is: ["crops", faded && "faded"] }, ...crops.map(({ filepath, width, height, xywh }) => {
-    const [x, y, w, tall] = xywh.map((share, at) => share * (at % 2 ? height ?? 3 : width ?? 4));
-    const side = 1.8 * Math.max(w, tall);
-    return h("svg", { viewBox: `${x + (w - side) / 2} ${y + (tall - side) / 2} ${side} ${side}` },
-      h("image", { href: picture(filepath), width: width ?? 4, height: height ?? 3, preserveAspectRatio: "none" }),
+  return h(Mark, { cell, is: ["crops", faded && "faded"] }, ...crops.map(({ filepath, xywh, ...size }) => {
+    const [width, height] = [size.width ?? 4, size.height ?? 3];
+    const [x, y, w, tall] = xywh.map((share, at) => share * (at % 2 ? height : width));
+    const across = Math.min(1.6 * Math.max(w, 1.5 * tall), width);
+    const start = (middle, length, whole) => Math.max(Math.min(middle - length / 2, whole - length), 0);
+    const cut = [start(x + w / 2, across, width), start(y + tall / 2, across / 1.5, height), across, across / 1.5];
+    return h("svg", { viewBox: cut.join(" ") },
+      h("image", { href: picture(filepath), width, height, preserveAspectRatio: "none" }),
       h("rect", { x, y, width: w, height: tall }));
   }));
 }

@@ -14,9 +14,19 @@ function useHiding(atom, rules) {
   }, [wanted, missing]);
 }
 
+/** The App reads a dataset's colours only as it opens it, and would give a run made since then a random one. */
+function useNewColours(colours) {
+  const [scheme, setScheme] = recoil.useRecoilState(state.colorScheme);
+  React.useEffect(() => {
+    const fields = scheme.fields ?? [];
+    const added = colours.filter(([path]) => !fields.some((field) => field.path === path));
+    if (added.length) setScheme({ ...scheme, fields: [...fields, ...added.map(([path, fieldColor]) => ({ path, fieldColor }))] });
+  }, [colours]);
+}
+
 /** What menu.py says, asked for again whenever the App reloads its dataset. */
 function useContents() {
-  const [contents, setContents] = React.useState({ loop: [], panels: [], groups: [], thresholds: [] });
+  const [contents, setContents] = React.useState({ loop: [], panels: [], groups: [], thresholds: [], colours: [] });
   const loaded = [recoil.useRecoilValue(state.datasetName), recoil.useRecoilValue(state.refresher)];
   React.useEffect(() => {
     const callback = ({ result }) => result && setContents(result);
@@ -26,7 +36,8 @@ function useContents() {
 }
 
 export default function Menu() {
-  const { loop, panels, groups, thresholds, suppressed } = useContents();
+  const { loop, panels, groups, thresholds, colours, suppressed } = useContents();
+  useNewColours(colours);
   const [anchor, setAnchor] = React.useState(null);
   const [all, setAll] = recoil.useRecoilState(showingAll);
   const chosen = recoil.useRecoilValue(threshold);

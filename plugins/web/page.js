@@ -1,7 +1,7 @@
 // Draws the blocks of page.py: in a panel, or as an operator's progress and result.
 import { Bars, Crops, Matrix, Plot } from "./charts.js";
 import { act, Acting, Dot, h, Mark, operators, range, React, recoil, state, threshold } from "./parts.js";
-import { useFold, useListener, usePanel } from "./parts.js";
+import { announceChange, useFold, useListener, usePanel } from "./parts.js";
 
 const POLL_MILLISECONDS = 2000;
 
@@ -92,7 +92,10 @@ function PanelPage({ page }) {
   const perform = (action, title) => {
     if (action.event) return send(action.event, action.params);
     setShowing(action.show && title);
-    return action.show ? send("on_show", { which: action.show }) : act(action);
+    // A panel speaks of the whole dataset, so its forms start from that, whatever the last click has put in the grid.
+    return action.show
+      ? send("on_show", { which: action.show })
+      : act(action.prompt ? { ...action, params: { images: "dataset", ...action.params } } : action);
   };
   return h(Acting.Provider, { value: perform },
     h("div.page.panel", { "aria-busy": (busy && !page.jobs) || !!page.outdated },
@@ -103,14 +106,14 @@ function PanelPage({ page }) {
 }
 
 function Output({ page }) {
-  React.useEffect(() => void window.dispatchEvent(new Event("wildfo-changed")), [page.outcome]);
+  React.useEffect(announceChange, [page.outcome]);
   React.useEffect(() => {
     // Once the dialog is closed, further progress would open it again. The job itself goes on.
     const stopFollowing = () => document.querySelector(".wf-output") || operators.abortOperationsByURI(page.following);
     return () => void (page.following && setTimeout(stopFollowing));
   }, [page.following]);
   const perform = (action) => {
-    if (action.prompt) document.querySelector("[data-cy=operators-prompt-view-modal] button[title=Done]")?.click();
+    if (action.prompt) [...document.querySelectorAll("[data-cy=operators-prompt-view-modal] button")].at(-1)?.click(); // Done.
     act(action);
   };
   return h(Acting.Provider, { value: perform },

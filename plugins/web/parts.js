@@ -18,6 +18,9 @@ export function h(kind, props, ...children) {
   return React.createElement(tag, { ...props, is: undefined, className }, ...children);
 }
 
+/** Has the open panels draw themselves anew. */
+export const announceChange = () => void window.dispatchEvent(new Event("wildfo-changed"));
+
 export const picture = (filepath) => state.getSampleSrc(filepath);
 
 /** Something that can be clicked if its cell has an action. */

@@ -1,6 +1,6 @@
 // The Review panel: what panels/review.py says of the open image, and the keys that decide about it.
 import { draw } from "./page.js";
-import { Acting, Dot, h, operators, picture, React, recoil, state, useListener, usePanel } from "./parts.js";
+import { Acting, announceChange, Dot, h, operators, picture, React, recoil, state, useListener, usePanel } from "./parts.js";
 
 export default function Review({ schema: { view: { page } } }) {
   const [send, busy] = usePanel(page);
@@ -11,9 +11,13 @@ export default function Review({ schema: { view: { page } } }) {
   const [sequence, setSequence] = React.useState(false);
   const waiting = React.useRef(false);
   const search = React.useRef();
-  const { sample, species = [], frames = [] } = page;
+  const { sample, frames = [] } = page;
+  // A new name goes last, so that no species changes its key under the user's fingers.
+  const names = React.useRef([]);
+  const species = (names.current = [...new Set([...names.current, ...(page.species ?? [])])]);
 
-  React.useEffect(() => void send("on_load"), []);
+  React.useEffect(() => void send("on_load"), [editing]);
+  React.useEffect(() => announceChange, []);
   React.useEffect(() => {
     for (const changed of page.changed ?? []) {
       if (changed._id === open && sample === open) refreshSample(changed);
@@ -38,10 +42,10 @@ export default function Review({ schema: { view: { page } } }) {
   }
 
   const actions = {
-    a: ["Accept the boxes", decide("accept"), page.can_accept],
+    a: ["Accept", decide("accept"), page.can_accept],
     b: ["Blank", decide("blank"), true],
-    k: ["Keep the labels", decide("keep"), page.can_keep],
-    e: [!page.boxed && page.can_accept ? "Accept and edit" : "Edit boxes", edit, true],
+    k: ["Keep labels", decide("keep"), page.can_keep],
+    e: [!page.boxed && page.can_accept ? "Accept, edit" : "Edit boxes", edit, true],
     s: ["Skip", () => tell("on_move", { step: 1 }), !!page.position],
     u: ["Undo", () => tell("on_undo"), true],
   };
@@ -88,6 +92,7 @@ export default function Review({ schema: { view: { page } } }) {
       ...draw(page.blocks),
       h("section", null,
         ...page.facts.map((fact) => h("p", null, h(Dot, fact), h("b", null, `${fact.name}: `), fact.text)),
+        page.run && draw([page.run]),
         page.reasons.length > 0 && h("ul.muted", null, ...page.reasons.map((reason) => h("li", null, reason)))),
       h("section", null,
         h("h3", null, "Species", h("small", null, "for the selected boxes, or all")),
@@ -100,6 +105,5 @@ export default function Review({ schema: { view: { page } } }) {
           h("input", { type: "checkbox", checked: sequence, onChange: () => setSequence(!sequence) }),
           "Whole sequence (or hold Shift)"),
         h("div.frames", null, ...frames.map(({ id, filepath }) =>
-          h("img", { src: picture(filepath), loading: "lazy", decoding: "async", is: [id === sample && "current"] })))),
-      page.run && draw([page.run])));
+          h("img", { src: picture(filepath), loading: "lazy", decoding: "async", is: [id === sample && "current"] }))))));
 }

@@ -32,8 +32,11 @@ import time, wildfo
 from fiftyone.operators.delegated import DelegatedOperationService
 jobs = DelegatedOperationService()
 while True:
-    jobs.execute_queued_operations(limit=1) or time.sleep(1)
+    for job in sorted(jobs.get_queued_operations(), key=lambda job: job.queued_at):
+        jobs.execute_operation(job)
+    time.sleep(1)
 """
+"""Oldest first, so that an evaluation can be scheduled behind its prediction. FiftyOne's own takes the newest."""
 
 
 class _Worker(Service):

@@ -3,7 +3,7 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import date
 from typing import Any
 
@@ -19,7 +19,6 @@ from wildfo.records import SPLITS, ImageRecord, Location, RunInfo
 from wildfo.store import flags, states, summaries
 from wildfo.store.summaries import Calendar
 from wildfo.survey.repeats import Spot
-from wildfo.workflows.repeats import Repeats
 from wildfo.workflows.rounds import list_rounds
 from wildfo.workflows.split import audit
 
@@ -149,14 +148,8 @@ def disagreements(dataset: fo.Dataset, pair: Sequence[RunInfo], conf: float | No
     return [ids[index] for index in np.argsort(np.negative(counts), kind="stable")]
 
 
-def keep_repeats(dataset: fo.Dataset, found: Repeats) -> None:
-    """Remember a search's groups for the panel, which shows them with their examples and in their order."""
-    groups = [replace(group, sample_ids=[], box_ids=[]) for group in found.groups]
-    summaries.remember(dataset, "repeats", "", jsonable(groups))
-
-
 def kept_repeats(dataset: fo.Dataset) -> list[dict] | None:
-    """The groups of the last search in the App, as JSON."""
+    """The groups of the last search for repeats, as JSON."""
     return summaries.recall(dataset, "repeats")[1]
 
 
@@ -164,7 +157,7 @@ def images_at(dataset: fo.Dataset, spot: Spot) -> list[str]:
     """The images with a box at a repeat's spot, suppressed or not."""
     images = store.read(flags.of_cameras(store.Selection(dataset), [spot.deployment]), boxes=[spot.run], raw=True)
     boxes = images.boxes[spot.run]
-    there = iou(boxes.xywh, np.array(spot.xywh)) >= spot.min_iou
+    there = (iou(boxes.xywh[:, None], np.array(spot.anchors)) >= spot.min_iou).any(axis=1)
     return images.table["id"].gather(np.unique(boxes.image[there])).to_list()
 
 

@@ -82,7 +82,7 @@ def review(
         else:
             words = _blank(image, sequence) if decision == BLANK else _keep(image)
         mates = _spread(dataset, image) if sequence else []
-        words += f", and {counted(len(mates), 'more frame')} of its sequence" if sequence else ""
+        words += f", and {counted(len(mates), 'more frame')} of its sequence" if mates else ""
         decisions.save(dataset, [image, *mates], words)
     return Reviewed(f"{words}.", [each.id for each in (image, *mates)])
 
