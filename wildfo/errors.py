@@ -20,5 +20,6 @@ def explain(error: BaseException) -> str | None:
             "Check it with `wildfo doctor`, then run the same command again."
         )
     if isinstance(error, OSError) and error.strerror:
-        return f"{error.strerror}: {error.filename}" if error.filename else error.strerror
+        path = error.filename2 or error.filename  # A failed copy names its source first.
+        return f"{error.strerror}: {path}" if path else error.strerror
     return None
