@@ -164,3 +164,12 @@ def test_results_for_a_card_that_is_not_imported_yet_stay_off_the_last_one(tmp_p
     wildfo.import_source(tmp_path / "SD", dataset_name)
     wildfo.import_source(file, dataset_name, as_run="md")
     assert confidences(dataset_name) == [None, 0.5]
+
+
+def test_labels_bring_only_the_time_that_they_state(tmp_path, dataset_name):
+    paths = card(tmp_path / "A", [at(0), at(0)])
+    import_records([ImageRecord(str(path), site="A", captured_at=at(days=9)) for path in paths], dataset_name)
+    wildfo.correct_clock(dataset_name, "A", shift="1h")
+    labelled = [ImageRecord(str(paths[0]), boxes=[]), ImageRecord(str(paths[1]), boxes=[], captured_at=at(days=5))]
+    import_records(labelled, dataset_name)
+    assert [each.captured_at for each in stored(dataset_name)] == [at(3600, days=9), at(3600, days=5)]

@@ -56,10 +56,11 @@ def addition(sample_id: str, record: ImageRecord, fields: Sequence[str]) -> Iter
         "species": {"species": None},
     }
     plain = {name: values.get(name) for name in fields if name not in unlabelled}
-    if "captured_at" in plain:
-        yield UpdateOne({"_id": ObjectId(sample_id), CLOCK_SHIFT: {"$ne": None}}, {"$unset": {CLOCK_SHIFT: ""}})
     if plain:
-        yield change(sample_id, plain)
+        # A new time has no correction in it yet.
+        uncorrected = {CLOCK_SHIFT: ""} if "captured_at" in plain else {}
+        update = {"$set": {**plain, "last_modified_at": documents.now()}, "$unset": uncorrected}
+        yield UpdateOne({"_id": ObjectId(sample_id)}, update)
     yield from (change(sample_id, {name: values[name]}, unlabelled[name]) for name in fields if name in unlabelled)
 
 

@@ -263,7 +263,11 @@ class Merger:
         trusted = _ABOUT_PLACE if fields else ("site", "deployment") if self.rename else ()
         for name in _ABOUT_PLACE:
             ours, theirs = getattr(record, name), getattr(sample, name)
-            if ours is not None and ours != theirs and (theirs is None or name in trusted):
+            if (
+                ours is not None
+                and ours != theirs
+                and (theirs is None or (name in trusted and _is_stated(record, name)))
+            ):
                 fields.append(name)
         if record.fingerprint and _file_of(record) != _file_of(sample) and self._may_move(sample, record):
             record.relative_path = record.relative_path if record.clip else below_root(record)
@@ -359,6 +363,13 @@ def _unspooled(spool: IO[bytes]) -> Iterator[ImageRecord]:
 
 def _file_of(record: ImageRecord) -> tuple[str | None, ...]:
     return record.filepath, record.fingerprint, record.media_error, record.clip
+
+
+def _is_stated(record: ImageRecord, name: str) -> bool:
+    """Whether a value is the source's own word, and not just what the image or clip says of itself."""
+    if name not in Header._fields or not record.fingerprint:
+        return True
+    return not record.clip and getattr(record, name) != getattr(read_header(record.filepath), name)
 
 
 def _same_time(record: ImageRecord, sample: ImageRecord) -> bool:
