@@ -8,9 +8,10 @@ from typing import Any
 import fiftyone as fo
 import numpy as np
 
+from wildfo import store
 from wildfo.display import cell_text, counted
 from wildfo.evaluation.figures import Counts, Figures
-from wildfo.records import TRUTH
+from wildfo.records import HELD_OUT, TRUTH
 from wildfo.store import summaries
 from wildfo.workflows import evaluations, overview
 from wildfo.workflows.compare import Comparison
@@ -79,7 +80,7 @@ class ComparePanel(Panel):
         return [
             _freshness(sheet, chosen),
             controls,
-            _headline(sides, comparison),
+            _headline(sheet, sides, comparison),
             page.columns(_classes(sheet, sides), _curves(sheet, sides)),
             _confusion(one, names),
             _errors(sides),
@@ -132,12 +133,16 @@ def _name(side: Side) -> page.Block:
     return page.cell(side.name, side.show(), colour=side.colour, title=f"images scored for {side.name}")
 
 
-def _headline(sides: list[Side], comparison: Comparison) -> page.Block:
+def _headline(sheet: Sheet, sides: list[Side], comparison: Comparison) -> page.Block:
     metrics = {"mAP50": "map50", "mAP50-95": "map50_95", "precision": "precision", "recall": "recall", "F1": "f1"}
     rows = [[_name(side), *(side.figure(side.figures, metric) for metric in metrics.values())] for side in sides]
     first, notes = sides[0].figures, comparison.notes
-    held_out = page.button("Evaluate on test", page.prompt("evaluate", tag="test"))
-    warnings = [page.notice(note, held_out, tone="warning") for note in notes if note.startswith("Warning")]
+    held_out = [
+        page.button(f"Evaluate on {tag}", page.prompt("evaluate", tag=tag))
+        for tag in HELD_OUT
+        if store.Selection(sheet.dataset).tagged(tag).count()
+    ]
+    warnings = [page.notice(note, *held_out[-1:], tone="warning") for note in notes if note.startswith("Warning")]
     others = [page.hint(note) for note in notes if not note.startswith("Warning")]
     return page.section(
         "Runs",

@@ -103,7 +103,8 @@ def _queue(sheet: Sheet, name: str, queues: list[str]) -> list[page.Block | None
         page.section(f"Queue: {name}", tiles, page.meter("", done, len(images)), actions, about=about),
         chart("Why they were picked", "reason", wide=True) if any(image.reasons for image in images) else None,
         page.columns(
-            chart("Species", "species", legend=False), chart("Sites", "site", legend=False) if any(each.site for each in images) else None
+            chart("Species", "species", legend=False),
+            chart("Sites", "site", legend=False) if any(each.site for each in images) else None,
         ),
     ]
 

@@ -119,6 +119,7 @@ class ReviewPanel(Panel):
                     else []
                 ),
             ],
+            "fields": [field for field in (TRUTH, "species", offer.source) if field and sheet.dataset.has_field(field)],
             "reasons": reasons,
             "can_accept": bool(offered),
             "can_keep": record.boxes is not None or record.species is not None,

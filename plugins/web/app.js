@@ -35,9 +35,9 @@
   const run = (operator, params) => new Promise((callback) => operators.executeOperator(operator, params, { callback }));
   const changed = () => window.dispatchEvent(new Event("wildfo-changed"));
 
-  /** Resolves once the App has drawn a change that it makes in its own time, or has had ten seconds for it. */
+  /** Resolves once the App has drawn a change that it makes in its own time, or has had a minute for it. */
   async function until(condition) {
-    for (let tries = 0; tries < 200 && !(await condition()); tries++) await new Promise((on) => setTimeout(on, 50));
+    for (let tries = 0; tries < 1200 && !(await condition()); tries++) await new Promise((on) => setTimeout(on, 50));
   }
 
   /** Carries out an action of page.py that needs no panel. */
@@ -60,13 +60,18 @@
       };
     }
 
-    async execute({ params: action, hooks }) {
+    // It does not wait: the App starts an unfinished operator again when it moves to another page.
+    async execute({ params, hooks }) {
+      this.carryOut(params, hooks);
+    }
+
+    async carryOut(action, hooks) {
       if (action.prompt) hooks.prompt(action.prompt, action.params, { callback: changed });
       if (action.execute) operators.executeOperator(action.execute, action.params);
       if (action.download) Object.assign(document.createElement("a"), { href: action.download, download: action.name }).click();
       if (action.dataset) {
-        await run("open_dataset", { dataset: action.dataset });
-        await until(() => hooks.read(state.datasetName) === action.dataset);
+        operators.executeOperator("open_dataset", { dataset: action.dataset });
+        await until(() => hooks.read(state.datasetName) === action.dataset && document.querySelector("[data-cy=fo-grid]"));
       }
       if (action.view) {
         const kinds = (view) => JSON.stringify(view?.map((stage) => [stage._cls, stage._uuid]));
@@ -81,4 +86,14 @@
     }
   }
   operators.registerOperator(Act, PLUGIN);
+
+  // While no dataset is open the App has no place for a plugin's menu or panel, so the first step gets its own button.
+  const start = Object.assign(document.createElement("button"), {
+    className: "wf-start",
+    hidden: true,
+    textContent: "Import camera-trap images with wildfo",
+    onclick: () => operators.executeOperator(`${PLUGIN}/act`, { prompt: `${PLUGIN}/import_source`, params: {} }),
+  });
+  document.body.append(start);
+  setInterval(() => (start.hidden = location.pathname.includes("/datasets/")), 300);
 })();

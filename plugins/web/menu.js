@@ -1,5 +1,5 @@
 // The menu in the App's header. Being always there, it also hides the boxes that do not count.
-import { act, h, operators, React, recoil, state, threshold } from "./parts.js";
+import { act, h, operators, React, recoil, reviewing, state, threshold } from "./parts.js";
 
 const showingAll = recoil.atom({ key: "wildfoShowingAll", default: false });
 
@@ -41,12 +41,13 @@ export default function Menu() {
   const [anchor, setAnchor] = React.useState(null);
   const [all, setAll] = recoil.useRecoilState(showingAll);
   const chosen = recoil.useRecoilValue(threshold);
-  const rules = Object.fromEntries((all ? [] : thresholds).flatMap(([run, own]) => [
-    [`${run}.detections.confidence`, { range: [chosen ?? own, 1], none: true, wildfo: true }],
+  const rules = (override) => Object.fromEntries(thresholds.flatMap(([run, own]) => [
+    [`${run}.detections.confidence`, { range: [override ?? own, 1], none: true, wildfo: true }],
     [`${run}.detections.suppressed`, { values: suppressed, exclude: true, wildfo: true }],
   ]));
-  useHiding(state.attributeVisibility, rules);
-  useHiding(state.modalAttributeVisibility, rules);
+  const browsing = all ? {} : rules(chosen);
+  useHiding(state.attributeVisibility, browsing);
+  useHiding(state.modalAttributeVisibility, recoil.useRecoilValue(reviewing) ? rules(null) : browsing);
 
   const item = (kind) => ({ label, title, on }, at) =>
     h(`button.${kind}`, { title, onClick: () => (setAnchor(null), act(on)) }, kind === "step" && h("kbd", null, at + 1), label);

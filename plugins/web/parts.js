@@ -5,6 +5,9 @@ const FOLDED_ROWS = 12;
 /** The Compare panel's threshold, while it differs from the runs' own. */
 export const threshold = recoil.atom({ key: "wildfoThreshold", default: null });
 
+/** Whether the Review panel is open. The boxes that it offers must then be the ones that are drawn. */
+export const reviewing = recoil.atom({ key: "wildfoReviewing", default: false });
+
 /** Gives `(action, title) => void` to everything on a page. */
 export const Acting = React.createContext();
 

@@ -1,6 +1,6 @@
 // The Review panel: what panels/review.py says of the open image, and the keys that decide about it.
 import { draw } from "./page.js";
-import { Acting, announceChange, Dot, h, operators, picture, React, recoil, state, useListener, usePanel } from "./parts.js";
+import { Acting, announceChange, Dot, h, operators, picture, React, recoil, reviewing, state, useListener, usePanel } from "./parts.js";
 
 export default function Review({ schema: { view: { page } } }) {
   const [send, busy] = usePanel(page);
@@ -17,7 +17,11 @@ export default function Review({ schema: { view: { page } } }) {
   const species = (names.current = [...new Set([...names.current, ...(page.species ?? [])])]);
 
   React.useEffect(() => void send("on_load"), [editing]);
-  React.useEffect(() => announceChange, []);
+  const setReviewing = recoil.useSetRecoilState(reviewing);
+  React.useEffect(() => (setReviewing(true), () => (setReviewing(false), announceChange())), []);
+  React.useEffect(() => {
+    if (page.fields) operators.executeOperator("set_active_fields", { fields: page.fields });
+  }, [page.fields?.join()]);
   React.useEffect(() => {
     for (const changed of page.changed ?? []) {
       if (changed._id === open && sample === open) refreshSample(changed);

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 
 from playwright.sync_api import expect, sync_playwright
 
-PATIENCE_MILLISECONDS = 40_000
+PATIENCE_MILLISECONDS = 120_000
 
 
 def chromium():

@@ -56,7 +56,7 @@ def test_from_an_empty_app_to_a_correction_in_the_export(visitor, dataset_name, 
     damaged.write_text(f"{classes.index(wrong)} {box}")
 
     visitor.open()
-    visitor.menu("Import")
+    visitor.page.get_by_role("button", name="Import camera-trap images").click()
     visitor.fill("Folder", str(tmp_path / "nothing"))
     expect(visitor.form).to_contain_text("There is nothing at")
     visitor.fill("Folder", str(data.parent))
@@ -135,8 +135,8 @@ def test_a_rotated_images_box_is_on_the_animal_and_only_boxes_that_count_are_dra
 
     visitor.open(f"datasets/{dataset_name}?workspace=survey")
     expect(visitor.panel.locator(".wf-name").first).to_have_text(name)
-    visitor.menu("Review")
-    expect(visitor.review).to_contain_text(name)
+    visitor.cy("looker").click(position={"x": 60, "y": 150})
+    expect(visitor.cy("modal")).to_be_visible()
 
     def extent(colour):
         """Left, top, right and bottom of a colour in the open image."""

@@ -1,0 +1,104 @@
+"""How long the App's panels take to open, and a review key to answer, in Chromium against the real server.
+
+python -m benchmarks.app [--images N]
+"""
+
+import argparse
+import os
+import statistics
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+from benchmarks import harness  # isort: skip
+from benchmarks import synthetic
+from tests.app.browser import Visitor, visiting
+from wildfo.display import Table
+
+DATASET = "survey"
+PANELS = {"Survey": "Daily activity", "Compare": "Confusion", "Curate": "Rounds"}
+"""Each with the title of a section that is drawn only once its numbers are there."""
+KEYS = 20
+
+# Timed inside the page, from the key going down to the next image's panel being ready for a key.
+_TIME_KEY = """() => new Promise((done) => {
+    const ready = () => document.querySelector(".wf-review[aria-busy=false]")?.dataset.sample;
+    const [before, start] = [ready(), performance.now()];
+    new MutationObserver((_, observer) => {
+        if (ready() && ready() !== before) done((observer.disconnect(), performance.now() - start) / 1000);
+    }).observe(document.body, { attributes: true, subtree: true });
+    document.body.dispatchEvent(new KeyboardEvent("keydown", { key: "b", code: "KeyB", bubbles: true }));
+})"""
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--images", type=int, default=100_000)
+    images = parser.parse_args().images
+    with harness.workspace() as folder:
+        os.environ["FIFTYONE_PLUGINS_DIR"] = str(folder / "plugins")
+        import fiftyone as fo
+
+        import wildfo
+
+        fo.config.plugins_dir = os.environ["FIFTYONE_PLUGINS_DIR"]
+        _prepare(folder, images)
+        with wildfo.launch_app(DATASET, wait=False, browser=False) as app, visiting(app.port) as visitor:
+            rows = _measure(visitor)
+    print(Table(f"\nThe App on {images:,} synthetic images", ("what", "seconds", "goal"), rows))
+
+
+def _prepare(folder: Path, images: int) -> None:
+    import wildfo
+    from wildfo import store
+    from wildfo.demo.survey import write_training_set
+
+    photos = sorted(write_training_set(folder / "photos", images=20, seed=0).parent.rglob("*.jpg"))
+    dataset = synthetic.fill(DATASET, images, labelled=0.8, photos=photos, root=folder / "survey")
+    for split, sites in {"train": range(16), "val": (16, 17), "test": (18, 19)}.items():
+        store.add_tag(store.select(dataset).having("site", [f"site{site:03}" for site in sites]), split)
+    wildfo.evaluate(dataset)
+    wildfo.mine(dataset, diverse=False)
+
+
+def _measure(visitor: Visitor) -> list[tuple[str, float, float]]:
+    page, rows = visitor.page, []
+    visitor.open(f"datasets/{DATASET}")
+    visitor.cy("looker").first.wait_for()
+    for visit in ("first time", "again"):
+        for panel, title in PANELS.items():
+            _settle(visitor)
+            page.locator(".wf-opener").click()
+            entry = page.locator(".wf-menu").get_by_role("button", name=panel, exact=True)
+            drawn = page.locator(".wf-panel h3", has_text=title)
+            rows.append((f"{panel} opens, {visit}", _until(entry.click, drawn.wait_for), 2.0))
+
+    for scope in ("the whole dataset", "the mined queue"):
+        _settle(visitor)
+        if scope == "the mined queue":
+            visitor.panel.get_by_role("button", name="Review", exact=True).click()
+        else:
+            visitor.menu("Review")
+        seconds = []
+        for _ in range(KEYS):
+            visitor.review.wait_for()
+            time.sleep(0.7)  # As long as a quick reviewer looks at an image.
+            seconds.append(page.evaluate(_TIME_KEY))
+        rows += [(f"Review key in {scope}, median", statistics.median(seconds), 0.3)]
+        rows += [(f"Review key in {scope}, slowest", max(seconds), 0.3)]
+        page.mouse.click(5, 500)
+    return rows
+
+
+def _settle(visitor: Visitor) -> None:
+    """Let the grid and the last panel finish, so that their work is not counted."""
+    visitor.page.locator(".wf-panel[aria-busy=true]").wait_for(state="detached")
+    time.sleep(2)
+
+
+def _until(start: Callable[[], object], end: Callable[[], object]) -> float:
+    return harness.timed(lambda: (start(), end()))
+
+
+if __name__ == "__main__":
+    main()
