@@ -1,6 +1,5 @@
 """JSON files: read into checked dataclasses, and written a list item at a time."""
 
-import gc
 import json
 import re
 from collections.abc import Callable, Iterator, Mapping
@@ -15,6 +14,7 @@ from pydantic_core import to_json
 from wildfo import progress
 from wildfo.errors import WildfoError
 from wildfo.formats.labelling import clean
+from wildfo.memory import without_gc
 
 T = TypeVar("T")
 
@@ -31,6 +31,7 @@ Name = Annotated[str, AfterValidator(clean), Field(min_length=1)]
 Confidence = Annotated[float, Field(ge=-1, le=1)]
 
 
+@without_gc()
 def read_json(path: Path, kind: type[T], what: str, entries: Mapping[str, type] | None = None) -> T:
     """A file as a dataclass, or an error that says which entry does not fit.
 
@@ -52,9 +53,6 @@ def read_json(path: Path, kind: type[T], what: str, entries: Mapping[str, type] 
     if path.stat().st_size > MAX_JSON_BYTES:
         raise WildfoError(f"{path} is larger than {MAX_JSON_BYTES // 10**9} GB. Split it, by site for instance.")
     progress.report(f"Reading {path.name}")
-    # Parsing makes no cycles, and the collector would spend half the time looking for them.
-    collecting = gc.isenabled()
-    gc.disable()
     try:
         return _adapter(kind).validate_python(json.loads(path.read_bytes(), object_hook=compact))  # type: ignore[no-any-return, arg-type]
     except ValidationError as failure:
@@ -69,9 +67,6 @@ def read_json(path: Path, kind: type[T], what: str, entries: Mapping[str, type] 
         raise WildfoError(f"{path} is not UTF-8 text, as JSON must be. Save it as UTF-8.") from None
     except ValueError as error:
         raise WildfoError(f"{path} is not valid JSON, or is cut short: {error}.") from None
-    finally:
-        if collecting:
-            gc.enable()
 
 
 @cache

@@ -2,7 +2,7 @@
 
 import logging
 import pickle
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Generator, Iterable, Mapping
 from dataclasses import dataclass, replace
 from importlib.util import find_spec
 from itertools import islice
@@ -55,7 +55,7 @@ class _Worker:
 
 def on_cluster(
     address: str, setups: Mapping[str, loading.Setup], jobs: Iterable[Job], *, device: str, skip_unchanged: bool
-) -> Iterator[Outcome]:
+) -> Generator[Outcome, None, None]:
     """Each job's outcome, in any order. With GPUs in the cluster there is a worker for each, otherwise one per core."""
     if not find_spec("ray"):
         raise WildfoError("A cluster needs Ray. Install wildfo with its `ray` extra: pip install '.[ray]'")

@@ -2,19 +2,21 @@
 
 import warnings
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import openvino as ov
 import torch
 from torch import Tensor, nn
 from ultralytics.nn.modules import Detect
+from ultralytics.nn.tasks import DetectionModel
 
 from wildfo.inference.detector import Description
 from wildfo.models.checkpoints import load_network, trained_on
 from wildfo.models.network import count_parameters, fused, layer_maps
 
 
-def load_fused(path: Path) -> tuple[nn.Module, Description]:
+def load_fused(path: Path) -> tuple[DetectionModel, Description]:
     """A checkpoint's network as Ultralytics' predict runs it: fused, and with its NMS head if it still has one."""
     network = fused(load_network(path)).requires_grad_(False)
     head = network.model[-1]
@@ -29,13 +31,13 @@ def load_fused(path: Path) -> tuple[nn.Module, Description]:
     )
 
 
-def convert(network: nn.Module, trunk_file: Path, boxes_file: Path) -> None:
+def convert(network: DetectionModel, trunk_file: Path, boxes_file: Path) -> None:
     """Write everything but the box branch as an OpenVINO model of free size, and the box branch as plain weights."""
     head = network.model[-1]
     branches = head.one2one if head.end2end else head.one2many
-    weights = {}
+    weights: dict[str, Any] = {}
     for level, branch in enumerate(branches["box_head"]):
-        for index, conv in enumerate(layer for layer in branch.modules() if isinstance(layer, nn.Conv2d)):
+        for index, conv in enumerate((branch[0].conv, branch[1].conv, branch[2])):
             weights[f"weight{level}{index}"] = conv.weight.permute(2, 3, 1, 0).flatten(0, 2).numpy()
             weights[f"bias{level}{index}"] = conv.bias.numpy()
     np.savez(boxes_file, **weights)
@@ -50,7 +52,7 @@ def convert(network: nn.Module, trunk_file: Path, boxes_file: Path) -> None:
 class _Trunk(nn.Module):
     """From 8-bit BGR pixels to each level's class logits, then each level's features, all with channels last."""
 
-    def __init__(self, network: nn.Module, classifiers: nn.ModuleList) -> None:
+    def __init__(self, network: DetectionModel, classifiers: nn.ModuleList) -> None:
         super().__init__()
         self.network, self.sources, self.classifiers = network, network.model[-1].f, classifiers
         # The first convolution absorbs the swap to RGB and the scaling to 0..1.
@@ -58,7 +60,8 @@ class _Trunk(nn.Module):
         first.weight.data = first.weight.data.flip(1) / 255
 
     def forward(self, pixels: Tensor) -> tuple[Tensor, ...]:
-        outputs = layer_maps(self.network, pixels.float().permute(0, 3, 1, 2))
+        # Converted while flat, or OpenVINO reorders the channels twice only to end where it began.
+        outputs = layer_maps(self.network, pixels.flatten(1).float().view(pixels.shape).permute(0, 3, 1, 2))
         features = [outputs[source] for source in self.sources]
         logits = [classifier(x) for classifier, x in zip(self.classifiers, features, strict=True)]
         return tuple(x.permute(0, 2, 3, 1) for x in (*logits, *features))

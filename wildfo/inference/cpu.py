@@ -43,7 +43,11 @@ class CpuDetector:
         self._trunk = self._core.read_model(trunk)
         with np.load(boxes) as weights:
             self._branches = [BoxBranch(weights, level, stride) for level, stride in enumerate(description.strides)]
-        self._settings = {"NUM_STREAMS": threads, "INFERENCE_NUM_THREADS": threads, "ENABLE_CPU_PINNING": False}
+        self._settings: dict[str, object] = {
+            "NUM_STREAMS": threads,
+            "INFERENCE_NUM_THREADS": threads,
+            "ENABLE_CPU_PINNING": False,
+        }
         if precision == "fp32":
             self._settings["INFERENCE_PRECISION_HINT"] = "f32"
         self._compiled: OrderedDict[tuple[int, ...], tuple[ov.CompiledModel, list[ov.InferRequest]]] = OrderedDict()

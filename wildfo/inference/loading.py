@@ -14,7 +14,7 @@ from wildfo.inference import hub
 from wildfo.inference.detector import Description, Detector
 from wildfo.inference.registry import Weights
 
-CONVERSION_VERSION = 1
+CONVERSION_VERSION = 2
 """Raise it when `conversion` writes something else: cached models are then made again."""
 
 PRECISIONS = ("auto", "fp32", "int8")

@@ -6,7 +6,7 @@ cores share out between decoding and inference by themselves, whichever costs mo
 
 import time
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
 from itertools import groupby, islice
@@ -59,7 +59,7 @@ class Pipeline:
     skip_unchanged: bool = False
     device_decoder: Decoder | None = None
 
-    def __call__(self, jobs: Iterable[Job], *, overlap: bool = True) -> Iterator[Outcome]:
+    def __call__(self, jobs: Iterable[Job], *, overlap: bool = True) -> Generator[Outcome, None, None]:
         """Each job's outcome, in order. To skip unchanged frames, a sequence's jobs must come together."""
         # The box branch's matrices are small, and BLAS threads would spin against the other images' networks.
         with threadpool_limits(1, "blas"):

@@ -155,13 +155,13 @@ def to_location(document: Document) -> Location | None:
 def to_species(document: Document) -> list[Species] | None:
     if (stored := document.get("species")) is None:
         return None
-    return [
-        Species(
-            **{name: value for name in _SPECIES_FIELDS if (value := label.get(name)) is not None}
-            | {"label": label.get("label") or NO_LABEL, "origin": origin_of(label)}
-        )
-        for label in stored.get("classifications") or ()
-    ]
+    return list(map(_to_label, stored.get("classifications") or ()))
+
+
+def _to_label(label: Document) -> Species:
+    known: Document = {name: value for name in _SPECIES_FIELDS if (value := label.get(name)) is not None}
+    known.update(label=label.get("label") or NO_LABEL, origin=origin_of(label))
+    return Species(**known)
 
 
 def to_record(document: Document, runs: Sequence[str] = ()) -> ImageRecord:

@@ -6,6 +6,7 @@ from datetime import datetime, timedelta
 import fiftyone as fo
 import polars as pl
 
+from wildfo.memory import without_gc
 from wildfo.store import evaluations, scoring
 from wildfo.store.documents import now
 from wildfo.store.evaluations import Stored
@@ -31,7 +32,7 @@ def states(dataset: fo.Dataset, stored: Sequence[Stored], most: int | None = Non
         yield "unchecked" if stale is None else "stale" if stale else "current"
 
 
-@scoring.without_gc()
+@without_gc()
 def _has_changed(dataset: fo.Dataset, stored: Stored, verified: str | None, most: int | None) -> bool | None:
     run, since = stored.settings.run, datetime.fromisoformat(verified) if verified else datetime(1970, 1, 1)
     selection = evaluations.stored_scope(dataset, stored).selection

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 
+from wildfo.inference.pipeline import Job
 from wildfo.records import Prediction
 from wildfo.store import documents
 from wildfo.store.selection import Document, Selection
@@ -15,8 +16,8 @@ def lacking_any(selection: Selection, runs: Sequence[str]) -> Selection:
     return selection.matching({"$or": [{run: None} for run in runs]})
 
 
-def pending(selection: Selection, runs: Sequence[str]) -> Iterator[tuple[str, str, tuple[str, ...], str, str]]:
-    """Id, path, the runs that lack it, fingerprint and sequence of each such image.
+def pending(selection: Selection, runs: Sequence[str]) -> Iterator[Job]:
+    """A job for each such image.
 
     Images of one shape come together, since each shape is compiled apart, and so do those of one sequence.
     """
@@ -25,7 +26,9 @@ def pending(selection: Selection, runs: Sequence[str]) -> Iterator[tuple[str, st
     for page in lacking_any(selection, runs).pages(projection, PAGE_IMAGES):
         for sample in sorted(page, key=_order):
             lacking = tuple(run for run in runs if sample.get(run) is None)
-            yield str(sample["_id"]), sample["filepath"], lacking, sample.get("fingerprint"), sample.get("sequence")
+            yield Job(
+                str(sample["_id"]), sample["filepath"], lacking, sample.get("fingerprint"), sample.get("sequence")
+            )
 
 
 def _order(sample: Document) -> tuple[float, str, str]:

@@ -11,6 +11,7 @@ import polars as pl
 
 from wildfo import progress
 from wildfo.boxes import Boxes, Images
+from wildfo.memory import without_gc
 from wildfo.records import SPLITS, TRUTH, ImageRecord
 from wildfo.store import documents
 from wildfo.store.selection import PAGE_IMAGES, Document, Selection
@@ -78,8 +79,18 @@ def scan(
     attributes |= {"raw_label", "raw_confidence"} if raw else {"suppressed"}
     paths = [path for path, *_ in wanted.values()]
     paths += [f"{field}.detections.{name}" for field in boxes for name in attributes]
-    for samples in selection.pages(dict.fromkeys(paths, 1), page):
-        yield _images(samples, wanted, boxes, extra, raw)
+    pages = selection.pages(dict.fromkeys(paths, 1), page)
+
+    @without_gc()
+    def next_page() -> Images | None:
+        if (samples := next(pages, None)) is None:
+            return None
+        images = _images(samples, wanted, boxes, extra, raw)
+        samples.clear()  # Before the collector is back, and would walk them all.
+        return images
+
+    while (images := next_page()) is not None:
+        yield images
 
 
 def read(

@@ -1,9 +1,7 @@
 """Reading the images on which a run can be scored, and telling later whether they have changed."""
 
-import gc
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
 from dataclasses import replace
 from datetime import datetime
 
@@ -22,18 +20,6 @@ PAGE_IMAGES = 2000
 
 _SET = {"$type": "object"}
 _DIGESTED = ("site", "sequence", "night", "species")
-
-
-@contextmanager
-def without_gc() -> Iterator[None]:
-    """Documents hold no cycles, yet looking for some among them takes twice as long as reading them."""
-    enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if enabled:
-            gc.enable()
 
 
 def scorable(selection: Selection, runs: Sequence[str]) -> Selection:

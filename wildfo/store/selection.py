@@ -13,6 +13,7 @@ from bson import ObjectId
 from fiftyone.core.collections import SampleCollection
 
 from wildfo.errors import UsageError, WildfoError
+from wildfo.memory import without_gc
 from wildfo.store.datasets import checked, open_dataset, samples
 
 PAGE_IMAGES = 5000
@@ -82,9 +83,14 @@ class Selection:
     def pages(self, projection: Mapping[str, Any] | None, size: int = PAGE_IMAGES) -> Iterator[list[Document]]:
         """Raw documents. Each page is its own query, so no cursor times out under a slow consumer."""
         collection = samples(self.dataset)
+
+        @without_gc()
+        def fetch(query: Document) -> list[Document]:
+            return list(collection.find(query, projection, sort=[("_id", 1)], limit=size, batch_size=size))
+
         for query in self.queries():
             rest = query
-            while page := list(collection.find(rest, projection, sort=[("_id", 1)], limit=size, batch_size=size)):
+            while page := fetch(rest):
                 rest = {"$and": [query, {"_id": {"$gt": page[-1]["_id"]}}]}
                 last = len(page) < size
                 yield page

@@ -15,10 +15,10 @@ from wildfo.formats import archives, folder, recipes, registry
 from wildfo.formats.source import ReadOptions, Source
 from wildfo.media.headers import MISSING
 from wildfo.media.selection import FRAMES_PER_SECOND, MOTION, FrameChoice
+from wildfo.memory import without_gc
 from wildfo.records import Deployment, ImageRecord, RunInfo
 from wildfo.store import appearance, imports
 from wildfo.store.runs import check_unused
-from wildfo.store.scoring import without_gc
 from wildfo.workflows import deployments as deployment_records
 from wildfo.workflows.import_summary import Imported
 from wildfo.workflows.intake import Intake

@@ -17,7 +17,7 @@ from wildfo.errors import UsageError, WildfoError
 from wildfo.inference import loading, registry
 from wildfo.inference.cluster import on_cluster
 from wildfo.inference.detector import Found
-from wildfo.inference.pipeline import Job, Outcome, open_pipeline
+from wildfo.inference.pipeline import Outcome, open_pipeline
 from wildfo.records import DEFAULT_THRESHOLD, Box, Prediction, RunInfo
 from wildfo.store import appearance, predictions, training_sets
 from wildfo.workflows.zones import ignore_zones
@@ -126,7 +126,7 @@ def predict(
         start = time.perf_counter()
         failures: Counter[str] = Counter()
         if todo := predictions.lacking_any(selection, list(setups)).count():
-            jobs = map(Job._make, predictions.pending(selection, list(setups)))
+            jobs = predictions.pending(selection, list(setups))
             if ray:
                 outcomes = on_cluster(ray, setups, jobs, device=device, skip_unchanged=skip_unchanged)
             else:
