@@ -18,9 +18,10 @@ from wildfo.models.network import count_parameters, fused, layer_maps
 
 def load_fused(path: Path) -> tuple[DetectionModel, Description]:
     """A checkpoint's network as Ultralytics' predict runs it: fused, and with its NMS head if it still has one."""
-    network = fused(load_network(path)).requires_grad_(False)
+    network = load_network(path)
+    is_yolo = isinstance(network.model[-1], Detect)
+    network = (fused(network) if is_yolo else network.fuse(verbose=False)).requires_grad_(False)
     head = network.model[-1]
-    is_yolo = isinstance(head, Detect)
     return network, Description(
         classes=tuple(network.names[index] for index in range(len(network.names))),
         input_size=int(network.args["imgsz"]),
