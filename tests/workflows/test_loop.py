@@ -110,3 +110,11 @@ def test_doctor_notices_two_opencvs(database, cli, monkeypatch):
     builds = {"cv2": ["opencv-python", "opencv-python-headless"]}
     monkeypatch.setattr("wildfo.workflows.doctor.packages_distributions", lambda: builds)
     assert "pip uninstall opencv-python opencv-python-headless" in cli("doctor", status=1)
+
+
+def test_african_wildlife_scores_as_ultralytics_predict_does(shared, dataset_name, cli):
+    cli("import", shared / "data/african-wildlife", "--dataset", dataset_name)
+    cli("predict", dataset_name, "--model", f"net={shared}/weights/yolo11n-african-wildlife.pt", "--tag", "test")
+    figures = cli("evaluate", dataset_name, "--tag", "test", "--json")["runs"]["net"]
+    assert figures["map50"] >= 0.917 - 0.005
+    assert figures["precision"] == pytest.approx(0.83, abs=0.02)

@@ -71,14 +71,17 @@ def _show(result: "Result") -> None:
 
     # A pipe has no width to fit, and cutting cells there would lose figures.
     console = Console(highlight=False, width=None if sys.stdout.isatty() else 240)
-    for block in result.display():
+    blocks = result.display()
+    for before, block in zip([None, *blocks], blocks, strict=False):
+        if before is not None and not (isinstance(before, str) and isinstance(block, str)):
+            console.print()
         if isinstance(block, str):
             console.print(Text(block), soft_wrap=True)
             continue
-        table = Table(box=box.SIMPLE_HEAD, pad_edge=False)
+        table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False)
         for index, name in enumerate(block.columns):
             numeric = any(isinstance(row[index], int | float) for row in block.rows)
             table.add_column(Text(name), justify="right" if numeric else "left", overflow="fold")
         for row in block.cells():
             table.add_row(*map(Text, row))
-        console.print(Text(f"\n{block.title}", style="bold"), table)
+        console.print(Text(block.title, style="bold"), table)

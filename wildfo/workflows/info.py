@@ -39,7 +39,11 @@ class Contents(Result):
         names = sorted({name for counts in sources.values() for name in counts})
         rows = [(name, *(counts.get(name, 0) for counts in sources.values())) for name in names]
         return [
-            Table(f"{self.dataset}: {counted(self.images, 'image')}", ("", "count"), list(self.counts.items())),
+            Table(
+                f"{self.dataset}: {counted(self.images, 'image')}",
+                ("", "count"),
+                [row for row in self.counts.items() if row[1]],
+            ),
             *([Table("Images that show each class", ("class", *sources), rows)] if rows else []),
             *Runs(self.dataset, self.runs).display(),
         ]

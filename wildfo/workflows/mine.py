@@ -239,4 +239,4 @@ def _lookalikes(table: pl.DataFrame) -> Array:
 
 
 def _short(filepath: str) -> str:
-    return "/".join(PurePath(filepath).parts[-2:])
+    return "/".join(PurePath(filepath).parts[1:][-3:])
