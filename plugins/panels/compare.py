@@ -210,7 +210,7 @@ def _confusion(side: Side, names: list[str]) -> page.Block:
             *(page.cell(label, side.show(**{axis: label}), title=f"{words} {label}") for label in classes),
             page.cell(nothing, None, title=alone, key={axis: nothing}),
         ]
-        for axis, words, alone in (("predicted", "predicted", "missed"), ("true", "labelled", "no label"))
+        for axis, words, alone in (("predicted", "predicted", "missed"), ("true", "labelled", "nothing labelled"))
     )
     chart = page.matrix(across, down, confusion.matrix, shares=True, diagonal=True, unit="boxes")
     about = "rows are labels, columns predictions; % of each row"

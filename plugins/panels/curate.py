@@ -6,6 +6,7 @@ from typing import Any
 
 import fiftyone as fo
 
+from wildfo import store
 from wildfo.display import cell_text
 from wildfo.records import TRUTH
 from wildfo.store import rounds, summaries
@@ -114,7 +115,9 @@ def _split(sheet: Sheet) -> page.Block:
     split = page.button("Split", page.prompt("split"))
     if not any(sizes.values()):
         return page.section("Split", page.notice("Nothing is held out for validation and testing yet.", split))
-    tiles = page.tiles(page.cell(count, page.show(tag=name), label=name, title=name) for name, count in sizes.items())
+    cells = [page.cell(count, page.show(tag=name), label=name, title=name) for name, count in sizes.items() if count]
+    if rest := len(sheet.dataset) - store.Selection(sheet.dataset).tagged(*sizes).count():
+        cells.insert(0, page.cell(rest, page.show(tag=None), label="untagged: go to train", title="no split"))
     audit = page.prompt("audit")
     if (leaks := sheet.latest(overview.leaks(sheet.dataset, sizes, wait=sheet.wait))) is None:
         verdict = page.meter("Looking for leaks", 0, None)
@@ -123,7 +126,7 @@ def _split(sheet: Sheet) -> page.Block:
         verdict = page.notice(words, page.button("Show the leaks", audit), tone="warning")
     else:
         verdict = page.hint("No site, sequence or exact duplicate is shared between splits.")
-    return page.section("Split", tiles, verdict, page.row(split, page.button("Audit", audit)))
+    return page.section("Split", page.tiles(cells), verdict, page.row(split, page.button("Audit", audit)))
 
 
 def _rounds(sheet: Sheet, queue: str | None) -> page.Block:

@@ -40,10 +40,6 @@ class ReviewPanel(Panel):
 
     def on_load(self, ctx: ExecutionContext) -> None:
         _order.clear()
-        ctx.panel.set_state("said", None)
-
-    def on_change_current_sample(self, ctx: ExecutionContext) -> None:
-        pass
 
     def on_decide(self, ctx: ExecutionContext) -> None:
         sheet, params = Sheet(ctx), ctx.params
@@ -88,7 +84,7 @@ class ReviewPanel(Panel):
         ctx, run = sheet.ctx, sheet.run
         if views.is_patches(current_view(ctx)):
             return [page.notice("Review works on whole images. Leave the patches view first.")]
-        if not (sample := ctx.params.get("open") or ctx.current_sample):
+        if not (sample := ctx.params.get("open") or ctx.params.get("sample") or ctx.current_sample):
             return [page.notice("Open an image to review it.")]
         image = review.load_image(sheet.dataset, sample, run, [marks.REASONS])
         record, offer, ids = image.record, review.suggestion(image, run), _ids(ctx, sample)
@@ -128,7 +124,7 @@ class ReviewPanel(Panel):
             "keys": SPECIES_KEYS,
             "frames": overview.frames(sheet.dataset, record, MAX_FRAMES_SHOWN),
             "run": page.choice("run", "Run", sheet.runs, run and run.name),
-            "said": ctx.panel.get_state("said"),
+            "said": ctx.params.get("said"),
         }
         return [page.notice(record.media_error, tone="error")] if record.media_error else []
 
@@ -191,7 +187,7 @@ def _move(ctx: ExecutionContext, sample: str, step: int, decided: Collection[str
 
 
 def _say(ctx: ExecutionContext, words: str, *, tone: str = "success", changed: Collection[str] = ()) -> None:
-    ctx.panel.set_state("said", {"text": words, "tone": tone})
+    ctx.params["said"] = {"text": words, "tone": tone}
     ctx.params["changed"] = list(changed)[:MAX_FRAMES_SHOWN]
 
 

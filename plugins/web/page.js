@@ -101,7 +101,7 @@ function PanelPage({ page }) {
     h("div.page.panel", { "aria-busy": (busy && !page.jobs) || !!page.outdated },
       ...draw(page.blocks),
       showing && filtered && h("div.showing", null,
-        h("span", null, `Showing ${showing}`),
+        h("span", null, `Showing: ${showing}`),
         h("button.link", { onClick: () => operators.executeOperator("clear_view") }, "Show all"))));
 }
 

@@ -5,30 +5,41 @@ import { Acting, announceChange, Dot, h, operators, picture, React, recoil, revi
 export default function Review({ schema: { view: { page } } }) {
   const [send, busy] = usePanel(page);
   const open = recoil.useRecoilValue(state.nullableModalSampleId);
+  const selected = recoil.useRecoilValue(state.selectedLabels);
   const editing = state.useModalMode() === "annotate";
   const refreshSample = state.useRefreshSample();
   const updateSamples = state.useUpdateSamples();
+  const openSample = state.useSetExpandedSample();
   const [sequence, setSequence] = React.useState(false);
   const waiting = React.useRef(false);
   const search = React.useRef();
+  const said = React.useRef();
+  said.current = page.said ?? said.current;
   const { sample, frames = [] } = page;
   // A new name goes last, so that no species changes its key under the user's fingers.
   const names = React.useRef([]);
   const species = (names.current = [...new Set([...names.current, ...(page.species ?? [])])]);
 
-  React.useEffect(() => void send("on_load"), [editing]);
+  React.useEffect(() => void send("on_load", { sample: open }), [editing]);
   const setReviewing = recoil.useSetRecoilState(reviewing);
   React.useEffect(() => (setReviewing(true), () => (setReviewing(false), announceChange())), []);
-  React.useEffect(() => {
-    if (page.fields) operators.executeOperator("set_active_fields", { fields: page.fields });
-  }, [page.fields?.join()]);
+  // Nobody should accept boxes that are not drawn. Afterwards the grid gets its own fields back.
+  const [fields, setFields] = recoil.useRecoilState(state.activeFields({ modal: true }));
+  React.useEffect(() => () => setFields(fields), []);
+  React.useEffect(() => void (page.fields && setFields(page.fields)), [page.fields?.join()]);
+  React.useEffect(() => void (page.fields?.some((field) => !fields.includes(field)) && setFields(page.fields)), [sample]);
   React.useEffect(() => {
     for (const changed of page.changed ?? []) {
       if (changed._id === open && sample === open) refreshSample(changed);
       else updateSamples([[changed._id, changed]]);
     }
-    if (page.open && sample !== open) operators.executeOperator("open_sample", { id: sample });
+    if (page.open && sample !== open) openSample({ id: sample });
+    else if (sample && open && sample !== open) send("on_turn", { sample: open }); // A late answer about another image.
   }, [page.drawn]);
+  React.useEffect(() => {
+    // The user has turned to another image by the App's own means.
+    if (open && open !== sample && !waiting.current) send("on_turn", { sample: open });
+  }, [open]);
 
   // A key must reach the image that is on the screen, so none counts while the next one is on its way.
   const ready = sample === open && !busy;
@@ -57,6 +68,7 @@ export default function Review({ schema: { view: { page } } }) {
     ...Object.fromEntries(Object.entries(actions).map(([key, [, run]]) => [key, run])),
     ...Object.fromEntries(species.slice(0, page.keys).map((label, at) => [at + 1, decide("species", { label })])),
     ...(page.position && { arrowright: actions.s[1], arrowleft: () => tell("on_move", { step: -1 }) }),
+    ...(selected.length === 0 && { escape: () => operators.executeOperator("close_sample") }),
     n: () => search.current.focus(),
   };
   useListener("keydown", (event) => {
@@ -83,7 +95,7 @@ export default function Review({ schema: { view: { page } } }) {
   const key = (letter, words, onClick, enabled = true) =>
     h("button.key", { onClick, disabled: !enabled, title: words }, h("kbd", null, letter), h("span", null, words));
 
-  const perform = (action) => send(action.event, action.params);
+  const perform = (action) => send(action.event, { ...action.params, sample: open });
   if (!sample) return h(Acting.Provider, { value: perform }, h("div.page", null, ...draw(page.blocks)));
   return h(Acting.Provider, { value: perform },
     h("div.page.review", { "data-sample": sample, "aria-busy": !ready },
@@ -91,8 +103,8 @@ export default function Review({ schema: { view: { page } } }) {
         h("h3", null, page.position?.map((n) => n.toLocaleString("en")).join(" of "), page.reviewed && h("small.success", null, "reviewed")),
         h("p.muted", null, page.where)),
       h("div.keys", null, ...Object.entries(actions).map(([letter, action]) => key(letter.toUpperCase(), ...action))),
-      h("div.notice.said", { role: "status", is: [editing ? "info" : page.said?.tone] },
-        editing ? "The keys rest while you edit. Choose Explore to go on." : page.said?.text ?? "Each decision is saved at once."),
+      h("div.notice.said", { role: "status", is: [editing ? "info" : said.current?.tone] },
+        editing ? "The keys rest while you edit. Choose Explore to go on." : said.current?.text ?? "Each decision is saved at once."),
       ...draw(page.blocks),
       h("section", null,
         ...page.facts.map((fact) => h("p", null, h(Dot, fact), h("b", null, `${fact.name}: `), fact.text)),

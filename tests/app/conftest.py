@@ -119,7 +119,7 @@ def plugin(database):
 
 @pytest.fixture(scope="session")
 def make_dataset(database, survey):
-    """Two sites of the synthetic survey, a fifth unlabelled. `sharp` sees the truth and the rock; `blunt` calls a fox a deer."""
+    """Two synthetic sites, a fifth unlabelled. `sharp` sees the truth and the rock; `blunt` calls a fox a deer."""
     from wildfo import store
     from wildfo.demo.survey import ROCK_SITE, TRAIL_SITE
     from wildfo.store import appearance

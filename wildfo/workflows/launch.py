@@ -8,6 +8,7 @@ import webbrowser
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+from threading import Thread
 from typing import Self
 from urllib.parse import quote, urlencode
 
@@ -19,6 +20,8 @@ from fiftyone.core.utils import to_slug
 from wildfo import files, progress, store
 from wildfo.errors import UsageError, WildfoError
 from wildfo.store import appearance
+from wildfo.workflows import overview
+from wildfo.workflows.review import chosen_run
 
 PLUGIN = "@wildfo/wildfo"
 MANIFEST = "fiftyone.yml"
@@ -179,6 +182,8 @@ def _first_sight(name: str, view: str | None, workspace: str | None) -> str:
     ):
         if asked is not None and asked not in known:
             raise WildfoError(f"{name!r} has no {kind} named {asked!r}. It has: {', '.join(known) or 'none'}.")
+    # While the server starts, so that the Survey panel finds its counts ready.
+    Thread(target=overview.survey, args=(dataset, chosen_run(dataset, None)), daemon=True).start()
     workspace = workspace or ("Curate" if view else "Survey")
     query = {"view": view, "workspace": workspace if dataset.has_workspace(workspace) else None}
     slugs = urlencode({key: to_slug(value) for key, value in query.items() if value})

@@ -78,7 +78,8 @@ def images(dataset: fo.Dataset, run: RunInfo | None, **which: Any) -> fo.Dataset
     """The images behind a count of `survey`.
 
     Args:
-        which: any of `state`, `site`, `deployment`, `species` (with `labelled`), `hour`, `period` and `tag`.
+        which: any of `state`, `site`, `deployment`, `species` (with `labelled`), `hour`, `period` and `tag`,
+            which is None for the images without a split.
     """
     runs = list(store.stored_runs(dataset).values())
     by_state = states.LABEL_STATES | {FAILED: states.failed(runs)}
@@ -89,7 +90,7 @@ def images(dataset: fo.Dataset, run: RunInfo | None, **which: Any) -> fo.Dataset
         "state": lambda state: by_state[state],
         "site": lambda site: {"site": {"$eq": site}},
         "deployment": lambda name: {"deployment": {"$eq": name}},
-        "tag": lambda tag: {"tags": {"$eq": tag}},
+        "tag": lambda tag: {"tags": {"$nin": SPLITS} if tag is None else {"$eq": tag}},
         "species": lambda name: states.showing({"$eq": name}, [run] if run else []),
         "labelled": lambda labelled: {"$nor": [states.UNLABELLED]} if labelled else states.UNLABELLED,
         "hour": lambda hour: {"$expr": {"$eq": [{"$hour": "$captured_at"}, int(hour)]}},
