@@ -278,6 +278,15 @@ def test_evaluations_follow_a_clone_a_rename_and_a_delete(survey):
     assert "eval_best" not in str(list(samples(dataset).find()))
 
 
+def test_renaming_leaves_unlabelled_and_unprocessed_images_as_they_were(stored):
+    dataset = stored(([FOX], {"a": [FOUND]}), ([], {"a": []}), (None, {"a": [FOUND]}), ([FOX], {}))
+    wildfo.evaluate(dataset)
+    wildfo.rename_run(dataset, "a", "b")
+    assert (len(dataset.exists("ground_truth")), len(dataset.exists("b"))) == (3, 3)
+    dataset.rename_evaluation("eval_b", "mine")  # As the App does.
+    assert wildfo.evaluate(dataset).runs["b"].images == 2
+
+
 def test_scoring_on_training_images_warns_and_slices_by_seen_sites(survey):
     survey.match(F("site") == "site003").tag_samples("train")
     trained_on = {"sites": ["site000"], "fingerprints": survey.limit(5).values("fingerprint")}

@@ -30,7 +30,7 @@ from wildfo.evaluation.figures import Draws, Figures, Measured
 from wildfo.evaluation.ranking import Ranking
 from wildfo.evaluation.scores import Scores
 from wildfo.records import TRUTH, Origin
-from wildfo.store import native, scoring
+from wildfo.store import husks, native, scoring
 from wildfo.store.datasets import samples
 from wildfo.store.documents import now
 from wildfo.store.selection import Selection
@@ -260,6 +260,7 @@ def rename_evaluations_of(dataset: fo.Dataset, run: str, new: str) -> dict[str, 
         renamed[key] = new_key(dataset, ours[key].settings)
         dataset.rename_evaluation(key, renamed[key])
         _set_view(dataset, renamed[key], ours[key].settings)
+    husks.mend(dataset)
     return renamed
 
 

@@ -16,7 +16,7 @@ from wildfo.display import Block, Result, Table, counted
 from wildfo.errors import UsageError, WildfoError
 from wildfo.media.headers import MISSING
 from wildfo.records import HELD_OUT, REPEAT, TRUTH, RunInfo
-from wildfo.store import marks
+from wildfo.store import husks, marks
 from wildfo.store.documents import NO_LABEL
 
 PICKS_SHOWN = 10
@@ -122,6 +122,7 @@ def mine(
         alike = Embedder()
 
     with store.exclusive(dataset.name, "mining"):
+        husks.mend(dataset)
         purpose, pool, left_out = _pool(selection, purpose)
         miner = Miner(
             purpose, [_settled(selection, run, conf) for run in detectors], _count(selection, TRUTH), any_animal

@@ -13,7 +13,7 @@ from wildfo.errors import UsageError, WildfoError
 from wildfo.evaluation.classes import generic_classes
 from wildfo.labels import ANIMAL, is_blank
 from wildfo.records import HELD_OUT, TRUTH, Box, Origin, RunInfo, Species
-from wildfo.store import proposals
+from wildfo.store import husks, proposals
 from wildfo.store.proposals import Pending
 
 CONFIDENCE_STEPS = (0.9, 0.8, 0.7, 0.5)
@@ -85,6 +85,7 @@ def propose(
     if others:
         raise UsageError(f"Choose the detector with --run: {', '.join(each.name for each in (detector, *others))}.")
     threshold = detector.threshold if conf is None else _confidence(conf, "--conf")
+    husks.mend(dataset)
     unboxed = selection.having(TRUTH, [None]).lacking("species", [None])
     if not (total := unboxed.count()):
         raise WildfoError("No image has a species label and no boxes. Import the labels first, such as from a CSV.")
@@ -138,6 +139,7 @@ def accept_proposals(
     selection = store.select(target, tag)
     if not selection.dataset.has_sample_field(store.PROPOSALS):
         raise WildfoError("There are no proposals yet. Make them with `wildfo propose`.")
+    husks.mend(selection.dataset)
     left_out: Counter[str] = Counter()
     if ids is None:
         waiting = selection.lacking(store.PROPOSALS, [None]).having(TRUTH, [None])

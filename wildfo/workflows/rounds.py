@@ -15,7 +15,7 @@ from wildfo.evaluation.comparison import differences
 from wildfo.evaluation.figures import Measured, measure
 from wildfo.evaluation.scores import score
 from wildfo.records import TRUTH, Origin, RunInfo
-from wildfo.store import rounds
+from wildfo.store import husks, rounds
 from wildfo.store.rounds import Round
 
 _COLUMNS = ("species", "site", "sequence", "night", "width", "height")
@@ -80,6 +80,7 @@ def list_rounds(target: store.Target) -> Rounds:
     They are scored on `test`, or on `val` if `test` has no boxes.
     """
     whole = store.select(target).whole()
+    husks.mend(whole.dataset)
     checked = whole.lacking(TRUTH, [None]).lacking(f"{TRUTH}.origin", [Origin.BULK.value])
     split = "test" if checked.tagged("test").count() else "val"
     history = rounds.read(whole.dataset)

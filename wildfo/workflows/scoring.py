@@ -15,7 +15,7 @@ from wildfo.evaluation.scores import Scores, score
 from wildfo.labels import ANIMAL
 from wildfo.memory import without_gc
 from wildfo.records import TRUTH, RunInfo
-from wildfo.store import Selection, scoring
+from wildfo.store import Selection, husks, scoring
 from wildfo.store.training_sets import trained_fingerprints
 
 
@@ -66,6 +66,7 @@ def read_run(
     needs_boxes: bool = True,
 ) -> Reading:
     """Read the labelled images that a run has processed, and that those `together` with it have too."""
+    husks.mend(selection.dataset)
     runs = list(together or [run.name])
     reasons = ", ".join(f"{count:,} {reason}" for reason, count in scoring.left_out(selection, runs).items())
     trained = trained_fingerprints(selection.dataset, run)
