@@ -92,6 +92,34 @@ def test_boxes_accepted_unseen_never_score_a_model(photo, stored, tmp_path):
     assert set(rows(tmp_path / "out")) == ids(train, val)
 
 
+def test_new_images_of_a_held_out_site_stay_out_of_train(photo, stored, tmp_path):
+    late, new = photo(FOX, site="a"), photo(FOX, site="b")
+    dataset = stored(photo(FOX, "val", site="a"), late, new)
+    wildfo.export(dataset, tmp_path / "by-hand")
+    assert in_split(tmp_path / "by-hand", "train") == ids(late, new)
+    stored(train := photo(FOX, "train", site="c"))
+    wildfo.export(dataset, tmp_path / "out")
+    assert in_split(tmp_path / "out", "train") == ids(train, new)
+    assert set(rows(tmp_path / "out", "left-out.csv")) == ids(late)
+    with pytest.raises(WildfoError, match="they are in val or test"):
+        wildfo.export(dataset, tmp_path / "none", tag="val", replay=math.inf)
+
+
+def test_a_box_without_a_class_becomes_none(photo, stored, tmp_path):
+    fox, empty, unnamed = photo(FOX), photo([Box("Empty", SPOT)]), photo([*FOX, Box(None, SPOT)])
+    dataset = stored(fox, empty, unnamed)
+    result = wildfo.export(dataset, tmp_path / "out")
+    assert (result.classes, result.blanks, result.left_out) == (("fox",), {"train": 1}, {"a box has no label": 1})
+    assert wildfo.export(dataset, tmp_path / "any", any_animal=True).boxes == {"animal": {"train": 3}}
+
+
+def test_renaming_classes_in_fiftyone_makes_no_blanks(photo, stored, tmp_path):
+    dataset = stored(photo(FOX), photo([]), photo())
+    dataset.map_labels("ground_truth", {"fox": "red fox"}).save()
+    result = wildfo.export(dataset, tmp_path / "out")
+    assert (result.classes, result.blanks, result.needs_labels) == (("red fox",), {"train": 1}, 1)
+
+
 def test_a_label_filter_hides_no_box(photo, stored, tmp_path):
     from fiftyone import ViewField
 

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 import wildfo
 from wildfo import UsageError, store
 from wildfo.curation import duplicates, groups, splitting, thumbnails
-from wildfo.records import SPLITS, Box, ImageRecord, Species
+from wildfo.records import SPLITS, Box, ImageRecord, Origin, Species
 
 SPOT = (0.1, 0.2, 0.4, 0.2)
 
@@ -74,6 +74,25 @@ def test_each_split_gets_a_labelled_site(stored):
     assert wildfo.split(dataset).classes["deer"] == {"train": 27, "val": 6, "test": 6}
 
 
+def test_val_and_test_get_boxes_that_can_score_a_model(stored):
+    unseen = {"boxes": [Box("deer", SPOT)], "origin": Origin.BULK}
+    others = [r for n in range(16) for r in frames(f"s{n}", ["deer"], **(unseen if n % 2 else {}))]
+    dataset = stored(*others, *(r for site in "abc" for r in frames(site, ["deer"] * 4)))
+    wildfo.split(dataset)
+    assert set.union(*map(splits_by(dataset, "site").get, "abc")) == set(SPLITS)
+
+
+def test_what_an_export_trained_on_is_never_held_out(photo, stored, tmp_path):
+    dataset = stored(*(photo([Box("deer", SPOT)], site=site) for site in "abcdef"))
+    wildfo.export(dataset, tmp_path / "without-val")
+    assert wildfo.split(dataset, ratio="1:1:1").images == {"train": 2, "val": 2, "test": 2}
+    stored(*(photo([Box("deer", SPOT)], site=site) for site in "xyz"))
+    wildfo.export(dataset, tmp_path / "trainable")
+    stored(photo([], site="x"), photo([], site="y"))
+    assert wildfo.split(dataset, ratio="1:1:1").images == {"train": 7, "val": 2, "test": 2}
+    assert wildfo.split(dataset, ratio="1:1:1", reset=True).images["train"] < 5
+
+
 def test_copies_stay_together_and_the_audit_finds_those_that_did_not(photo, stored, cli):
     pairs = [
         (photo([], "train", look=look), photo([], "val", look=look, size=size))
@@ -96,6 +115,7 @@ def test_no_assignment_makes_a_new_leak(rows):
     site, sequence, copy, known = zip(*rows, strict=True)
     tags = [SPLITS[index] if index >= 0 else None for index in known]
     table = pl.DataFrame([site, sequence, tags], dict.fromkeys(("site", "sequence", "split"), pl.String), orient="col")
+    table = table.with_columns(checked=False, trained=False)
     copies, before = groups.by_value(pl.Series(copy, dtype=pl.String)), splitting.split_index(table)
     labels = pl.DataFrame({"image": [0], "label": ["fox"]})
     made = splitting.assign(table, copies, labels, np.ones(len(rows), bool), splitting.parse_ratio("8:1:1"), None, 0)

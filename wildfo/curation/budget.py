@@ -67,7 +67,7 @@ def _pick(pool: pl.DataFrame, count: int, alike: Grouping) -> tuple[pl.DataFrame
     order: list[int] = []
     queue = _spread(pool, count)
     for factor in SHORTLISTS:
-        order += islice(queue, int(np.ceil(factor * count)) - len(order))
+        order += islice(queue, int(np.ceil(factor * min(count, len(pool)))) - len(order))
         shortlist = pool[order]
         # A small animal hardly changes a frame. So frames are duplicates only if their main boxes agree as well.
         picture = shortlist.select("label", "spot", look=pl.Series(alike(shortlist)))

@@ -67,7 +67,8 @@ def assign(
     """Give a split to the wanted images that have none.
 
     Args:
-        table: every image of the dataset, with `split`, `site` and `sequence`.
+        table: every image of the dataset, with `split`, `site` and `sequence`; `checked`, if it has boxes that can
+            score a model; and `trained`, if a model may have learnt from it.
         copies: groups of duplicates.
         labels: rows of `image` and `label`, each pair once. These are what is balanced.
         wanted: the images to assign. The others still tie their groups together.
@@ -92,14 +93,21 @@ def assign(
     if by == "sequence":
         units, sites = tight, np.arange(len(table))
 
-    # New images join their site. Failing that they join their relatives, the held-out ones first.
+    # New images join their site. Failing that they join their relatives, the held-out ones first, or else stay
+    # in train if an export has put any of their group there.
     bits = groups.pooled(sites, split_bits(before))
     bits = np.where(bits > 0, bits, groups.pooled(units, split_bits(before)))
+    trained = table["trained"].to_numpy()
+    bits = np.where(bits > 0, bits, groups.pooled(units, trained))
     split = np.where(free, np.array([UNASSIGNED, 0, 1, 1, 2, 2, 2, 2])[bits], before)
     open_ = free & (split == UNASSIGNED)
     if open_.any():
+        # Species labels and boxes that were accepted unseen fill no val or test, so share out the others if possible.
+        checked = table["checked"].to_numpy()
+        if len(np.unique(units[counted & checked])) >= np.count_nonzero(shares):
+            labelled = checked
         split[open_] = _balance(units, open_, split, labels, labelled, shares, seed)
-    split[free & straddling(tight, split)] = UNASSIGNED
+    split[free & (straddling(tight, split) | (trained & (split > 0)))] = UNASSIGNED
     return Assignment(split, by)
 
 

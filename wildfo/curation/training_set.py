@@ -10,7 +10,7 @@ import polars as pl
 from wildfo.boxes import Array, Boxes, Images
 from wildfo.curation import duplicates, groups, holdout
 from wildfo.errors import UsageError
-from wildfo.labels import generic_class, name_key
+from wildfo.labels import generic_class, is_blank, name_key
 from wildfo.records import TRUTH, Origin
 
 COLUMNS = (*duplicates.COLUMNS, "relative_path", "split", "site", "sequence", "origin")
@@ -51,7 +51,7 @@ def class_names(
     spelling = {name_key(name): name for name in (*reversed(order), *wanted.values())}
     names = {}
     for name in present:
-        new = wanted.get(name_key(name)) or (generic_class(name) if any_animal else name)
+        new = wanted.get(name_key(name)) or (generic_class(name) if any_animal and not is_blank(name) else name)
         names[name] = spelling.setdefault(name_key(new), new)
     place = {key: number for number, key in enumerate(dict.fromkeys(map(name_key, order)))}
     classes = sorted(set(map(name_key, names.values())), key=lambda key: (place.get(key, len(place)), key))
@@ -64,7 +64,7 @@ def plan(
     """Fill `train` from the chosen images, and `val` and `test` from all.
 
     Args:
-        images: the whole dataset, with `COLUMNS` and its ground truth.
+        images: the whole dataset, with `COLUMNS`, its ground truth, and `unnamed`: whether a box lacks a label.
         chosen: the images for training.
         earlier: the images that earlier rounds trained on. With those tagged `train`, they can be replayed.
         replay: how many of those to add per chosen image.
@@ -78,6 +78,7 @@ def plan(
     faults = {
         UNBOXED: ~truth.known,
         "their file is missing, unreadable or replaced": table["media_error"].is_not_null().to_numpy(),
+        "a box has no label": table["unnamed"].to_numpy(),
         "their boxes have no area": (truth.counts > 0) & (boxes.counts == 0),
         "they hold a crowd box, which YOLO labels cannot express": crowded,
         "held out, but their boxes were accepted unseen": held & table["origin"].eq_missing(Origin.BULK).to_numpy(),
@@ -91,11 +92,15 @@ def plan(
         copies = groups.joined(copies, duplicates.exact(table))
     duplicate, mate = holdout.relatives(table, copies)
     faults = {"duplicates of a val or test image": duplicate, "in a sequence with a val or test image": mate} | faults
-    usable = sound & ~duplicate & ~mate
+    strays = holdout.at_held_out_sites(table) & ~held
+    # Where only val or test was tagged, by hand, all the rest is meant for train.
+    withheld = strays & table["split"].eq_missing("train").any()
+    faults["untagged, at a site of val or test: `wildfo split` assigns them"] = withheld
+    usable = sound & ~duplicate & ~mate & ~withheld
 
     selected = chosen & usable & ~held
     pool = np.flatnonzero(replayable & usable & ~held)
-    wanted = int(min(len(pool), np.ceil(replay * selected.sum()))) if len(pool) else 0
+    wanted = int(min(len(pool), np.ceil(replay * selected.sum()))) if selected.any() else 0
     kept = selected | (held & usable)
     kept[_draw(boxes, pool, wanted, seed)] = True
 
@@ -104,9 +109,7 @@ def plan(
     notes = Counter(
         {
             "boxes without area dropped": int((truth.counts - boxes.counts)[kept].sum()),
-            "untagged images of held-out sites put in train (`wildfo split` keeps them out)": int(
-                (holdout.at_held_out_sites(table) & kept & ~held).sum()
-            ),
+            "untagged images in train that share a site with val or test": int((strays & kept).sum()),
         }
     )
     placed = table.with_columns(

@@ -21,9 +21,10 @@ from wildfo.errors import UsageError, WildfoError
 from wildfo.formats.copies import Copier
 from wildfo.formats.registry import WRITABLE
 from wildfo.formats.target import PublishOptions
-from wildfo.labels import PERSON, generic_class
+from wildfo.labels import PERSON, generic_class, is_blank
 from wildfo.records import SPLITS, TRUTH
-from wildfo.store import rounds
+from wildfo.store import husks, rounds
+from wildfo.store.documents import NO_LABEL
 
 FORMATS = ("yolo", *WRITABLE)
 
@@ -108,12 +109,15 @@ def export(
         raise UsageError(f"wildfo cannot export {format!r}. Formats: {', '.join(FORMATS)}.")
     named = (runs,) if isinstance(runs, str) else tuple(runs or ())
     options = PublishOptions(runs=named, media=media, blur_people=blur_people, strip_gps=strip_gps, **details)
+    selection = store.select(target, tag)
+    dataset = selection.dataset
+    husks.mend(dataset)
     if format != "yolo":
         if replay or rename or any_animal:
             raise UsageError("--replay, --rename and --any-animal shape a training set. They need --format yolo.")
         from wildfo.workflows.publish import publish
 
-        return publish(store.select(target, tag), out, format, options)
+        return publish(selection, out, format, options)
 
     if replace(options, media=None, blur_people=False, strip_gps=False) != PublishOptions():
         raise UsageError("A YOLO export holds ground truth only. Runs and publishing details need another --format.")
@@ -121,8 +125,6 @@ def export(
         raise UsageError(f"A YOLO export needs its images: --media is copy or link, not {media!r}.")
     if not replay >= 0:
         raise UsageError("--replay is a number of earlier images per selected image, from 0 up.")
-    selection = store.select(target, tag)
-    dataset = selection.dataset
     with store.exclusive(dataset.name, "exporting a training round"):
         with files.new_folder(out) as folder:
             before = rounds.read(dataset)
@@ -166,8 +168,11 @@ def _read(
     declared = list(dataset.classes.get(TRUTH) or dataset.default_classes or ())
     order = [*(before[-1].classes if before else ()), *declared]
     classes, names = training_set.class_names([*declared, *images.boxes[TRUTH].classes], order, rename, any_animal)
-    truth = images.boxes[TRUTH].with_classes(classes, names)
-    return Images(images.table, {TRUTH: truth}), {old: new for old, new in names.items() if old != new}
+    truth = images.boxes[TRUTH]
+    table = images.table.with_columns(unnamed=pl.Series(truth.with_classes([NO_LABEL], names).counts > 0))
+    # As in an evaluation, a box that says `empty` is no object.
+    truth = truth.with_classes([name for name in classes if name != NO_LABEL and not is_blank(name)], names)
+    return Images(table, {TRUTH: truth}), {old: new for old, new in names.items() if old != new}
 
 
 def _require_training_images(planned: TrainingSet, images: Images, chosen: Array) -> None:

@@ -13,8 +13,8 @@ from wildfo.curation.splitting import UNASSIGNED
 from wildfo.display import Block, Result, Table, counted
 from wildfo.errors import UsageError, WildfoError
 from wildfo.evaluation.classes import listed
-from wildfo.records import SPLITS, TRUTH
-from wildfo.store import marks
+from wildfo.records import SPLITS, TRUTH, Origin
+from wildfo.store import husks, marks, rounds
 
 COLUMNS = (*duplicates.COLUMNS, "split", "site", "deployment", "sequence")
 BLANK = "(blank)"
@@ -101,7 +101,7 @@ class Split(Result):
             blocks.append(f"Every image was tagged {self.undivided}, which divides nothing. That tag was replaced.")
         if self.conflicts:
             blocks.append(
-                f"{counted(self.conflicts, 'image')} got no split: site, sequence or duplicates tie them to two."
+                f"{counted(self.conflicts, 'image')} got no split: a site, sequence, copy or export ties them to two."
             )
         if empty := [name for name in SPLITS if self.shares[name] and not self.images[name]]:
             blocks.append(f"Nothing was left for {' or '.join(empty)}: too few separate {self.by}s were free to place.")
@@ -140,6 +140,7 @@ def split(
     selection = store.select(target, tag)
     whole = selection.whole()
     with store.exclusive(selection.dataset.name, "splitting"):
+        husks.mend(whole.dataset)
         table, labels = _read_with_labels(whole)
         wanted = table["id"].is_in(store.read(selection).table["id"].implode()).to_numpy()
         if not wanted.any():
@@ -150,6 +151,9 @@ def split(
         undivided = table["split"][0] if wanted.all() and table["split"].n_unique() == 1 else None
         if reset := reset or undivided is not None:
             table = table.with_columns(split=pl.when(pl.Series(~wanted)).then("split"))
+        # A round without val cannot have been trained on.
+        learnt = [each for each in rounds.read(whole.dataset) if "val" in each.images and not reset]
+        table = table.with_columns(trained=pl.col("id").is_in(rounds.trained_on(whole.dataset, learnt).implode()))
         before = splitting.split_index(table)
         # Sides are the smallest sets that are sure to end up in one split.
         copies = _copies(table, groups.by_value(table["sequence"]) * (len(SPLITS) + 1) + before, near_duplicates)
@@ -212,7 +216,7 @@ def _copies(table: pl.DataFrame, sides: Array, near: bool) -> Array:
 def _read_with_labels(selection: store.Selection) -> tuple[pl.DataFrame, pl.DataFrame]:
     """The images, and a row for each class that an image shows: from its boxes, or else from its species labels."""
     tables, labels, first = [], [], 0
-    for page in store.scan(selection, (*COLUMNS, "species"), [TRUTH]):
+    for page in store.scan(selection, (*COLUMNS, "species", "origin"), [TRUTH]):
         truth = page.boxes[TRUTH]
         named = pl.col("species").list.eval(pl.element().struct.field("label"))
         unboxed = page.table.select(image=pl.int_range(pl.len()), label=named).filter(~truth.known).drop_nulls()
@@ -224,7 +228,8 @@ def _read_with_labels(selection: store.Selection) -> tuple[pl.DataFrame, pl.Data
             unboxed.explode("label", empty_as_null=True).fill_null(BLANK),
         ]
         labels.append(pl.concat(rows).unique(maintain_order=True).with_columns(pl.col("image") + first))
-        tables.append(page.table.drop("species"))
+        checked = (pl.col("origin") != Origin.BULK.value).fill_null(False)
+        tables.append(page.table.with_columns(checked=checked).drop("species", "origin"))
         first += len(page)
     if not tables:
         raise WildfoError("There is no image to split.")
