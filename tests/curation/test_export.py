@@ -120,6 +120,15 @@ def test_renaming_classes_in_fiftyone_makes_no_blanks(photo, stored, tmp_path):
     assert (result.classes, result.blanks, result.needs_labels) == (("red fox",), {"train": 1}, 1)
 
 
+def test_fiftyones_validation_tag_is_not_trained_on(photo, stored, tmp_path):
+    dataset = stored(photo(FOX, "train"), photo(FOX, "validation"))
+    for step in (lambda: wildfo.export(dataset, tmp_path / "out"), lambda: wildfo.split(dataset)):
+        with pytest.raises(WildfoError, match="tagged 'validation' but not 'val'"):
+            step()
+    dataset.match_tags("validation").tag_samples("val")
+    assert wildfo.export(dataset, tmp_path / "out").images == {"train": 1, "val": 1}
+
+
 def test_a_label_filter_hides_no_box(photo, stored, tmp_path):
     from fiftyone import ViewField
 

@@ -8,9 +8,11 @@ import fiftyone as fo
 import numpy as np
 import pytest
 from fiftyone import ViewField as F
+from typer.testing import CliRunner
 
 import wildfo
 from wildfo import store
+from wildfo.cli.main import app
 from wildfo.records import Box, Origin, Prediction, Species
 from wildfo.store import evaluation_marks, evaluations
 from wildfo.store.datasets import samples
@@ -285,6 +287,26 @@ def test_renaming_leaves_unlabelled_and_unprocessed_images_as_they_were(stored):
     assert (len(dataset.exists("ground_truth")), len(dataset.exists("b"))) == (3, 3)
     dataset.rename_evaluation("eval_b", "mine")  # As the App does.
     assert wildfo.evaluate(dataset).runs["b"].images == 2
+
+
+def test_one_unfit_run_does_not_stop_a_comparison(stored):
+    found = {"good": [FOUND], "zebras": [Box("zebra", HERE, 0.9)]}
+    dataset = stored(([FOX], found), ([FOX], {"good": []}), (None, {"new": [FOUND]}))
+    result = wildfo.compare(dataset)
+    assert {run: figures.images for run, figures in result.runs.items()} == {"good": 2}
+    assert "Left out: zebras" in str(result) and "Left out: new" in str(result)
+    with pytest.raises(wildfo.WildfoError, match="no class in common"):
+        wildfo.compare(dataset, ["good", "zebras"])
+
+
+def test_refresh_goes_on_after_an_evaluation_that_has_lost_its_images(stored):
+    dataset = stored(([FOX], {"a": [FOUND]}, {"tags": ["x"]}), ([FOX], {"a": []}))
+    wildfo.evaluate(dataset, tag="x")
+    wildfo.evaluate(dataset)
+    dataset.delete_samples(dataset.match_tags("x"))
+    result = CliRunner().invoke(app, ["evaluations", dataset.name, "--refresh"])
+    assert result.exit_code == 1 and "eval_a_x could not be refreshed" in result.stderr
+    assert states(dataset) == {"eval_a_x": "stale", "eval_a": "current"}
 
 
 def test_scoring_on_training_images_warns_and_slices_by_seen_sites(survey):

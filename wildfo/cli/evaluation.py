@@ -8,6 +8,7 @@ import typer
 import wildfo
 from wildfo.cli import output
 from wildfo.cli.output import Json, Name, Runs, Tag
+from wildfo.errors import WildfoError
 
 commands = typer.Typer()
 
@@ -47,9 +48,15 @@ def evaluations(
 
     if refresh:
         with output.working():
+            failures = []
             for each in list_evaluations(name).evaluations:
-                if each.state != "current":
-                    refresh_evaluation(name, each.key)
+                try:
+                    if each.state != "current":
+                        refresh_evaluation(name, each.key)
+                except WildfoError as error:
+                    failures.append(f"{each.key} could not be refreshed: {error}")
+            if failures:
+                raise WildfoError(" ".join([*failures, "Any others are current."]))
     output.report(lambda: list_evaluations(name), as_json)
 
 

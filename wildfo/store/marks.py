@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 import fiftyone as fo
 from fiftyone.core.utils import to_slug
 
-from wildfo.errors import UsageError
+from wildfo.errors import UsageError, WildfoError
 from wildfo.records import SPLITS
 from wildfo.store.catalog import Catalog
 from wildfo.store.datasets import declare, samples
@@ -13,6 +13,8 @@ from wildfo.store.selection import Selection
 from wildfo.store.writing import add_tag, remove_tag, update, update_all
 
 SCORE, REASONS = "hard_score", "hard_reasons"
+
+_HELD_OUT_SPELLINGS = {"val": "val", "validation": "val", "test": "test", "testing": "test"}
 
 _MARKS = Catalog("marks", str)
 """The tags that wildfo made and may therefore replace, each with its description."""
@@ -33,6 +35,17 @@ def check_name(dataset: fo.Dataset, name: str) -> None:
             f"{dataset.name!r} already has a tag or saved view named {name!r} that would be lost. "
             "Choose another name with --save-as."
         )
+
+
+def check_split_tags(dataset: fo.Dataset) -> None:
+    """Refuse images that are held out under another spelling, such as FiftyOne's own `validation`."""
+    unsplit = Selection(dataset).lacking("tags", SPLITS)
+    for tag in filter(None, samples(dataset).distinct("tags")):
+        if (split := _HELD_OUT_SPELLINGS.get(tag.lower())) and tag != split and unsplit.tagged(tag).count():
+            raise WildfoError(
+                f"Some images are tagged {tag!r} but not {split!r}, so they could end up in train. Tag them {split!r} "
+                f"too or, if {tag!r} is no split, rename that tag."
+            )
 
 
 def save(dataset: fo.Dataset, name: str, ids: Sequence[str], description: str, sort_by: str, *, reverse: bool) -> None:

@@ -10,12 +10,14 @@ from wildfo.display import Block, Result, Table
 from wildfo.errors import WildfoError
 from wildfo.evaluation import tables
 from wildfo.evaluation.bootstrap import RESAMPLES, Resampling, check_resampling
+from wildfo.evaluation.classes import ClassMismatchError
 from wildfo.evaluation.comparison import Difference, differences
 from wildfo.evaluation.figures import Figures, Measured, measure
 from wildfo.evaluation.ranking import Ranking
 from wildfo.evaluation.scores import Scores
 from wildfo.evaluation.thresholds import Goals
 from wildfo.records import RunInfo
+from wildfo.store.scoring import scorable
 from wildfo.workflows.scoring import read_run, run_title, threshold_of
 
 
@@ -112,23 +114,36 @@ def read_entries(
     with_raw: bool,
     needs_boxes: bool = True,
 ) -> dict[str, Entry]:
-    """The runs' scores by title, with the same classes folded."""
-    chosen = store.find_runs(selection.dataset, runs)
-    sides = {run_title(run.name, raw): (run, raw) for run in chosen for raw in (False, True)[: 1 + with_raw]}
-    entries, folded = {}, {}
+    """The runs' scores by title, with the same classes folded. Unless it was named, a run that is unfit is left out."""
+    chosen, notes = list(store.find_runs(selection.dataset, runs)), []
+    if not runs and (used := [run for run in chosen if scorable(selection, [run.name]).count()]):
+        notes = [f"Left out: {run.name} has processed no labelled image here." for run in chosen if run not in used]
+        chosen = used
+    entries: dict[str, Entry] = {}
+    folded: dict[str, set[str]] = {}
 
-    def read(title: str, fold: bool | Collection[str]) -> None:
-        run, raw = sides[title]
+    def read(run: RunInfo, fold: bool | Collection[str]) -> None:
         threshold, together = threshold_of(run, conf), [each.name for each in chosen]
-        reading = read_run(selection, run, raw=raw, fold=fold, together=together, needs_boxes=needs_boxes)
-        entries[title], folded[title] = Entry(run, threshold, reading.scores(), reading.notes), reading.classes.folded
+        for raw in (False, True)[: 1 + with_raw]:
+            reading = read_run(selection, run, raw=raw, fold=fold, together=together, needs_boxes=needs_boxes)
+            title = run_title(run.name, raw)
+            entries[title] = Entry(run, threshold, reading.scores(), [*notes, *reading.notes])
+            folded[title] = set(reading.classes.folded)
 
-    for title in sides:
-        read(title, any_animal)
-    common = {kind for kinds in folded.values() for kind in kinds}
-    for title in sides:
-        if set(folded[title]) != common:
-            read(title, common)
+    while waiting := [run for run in chosen if run.name not in entries]:
+        try:
+            read(waiting[0], any_animal)
+        except ClassMismatchError as error:
+            if runs or len(chosen) == 1:
+                raise
+            notes.append(f"Left out: {error}")
+            chosen.remove(waiting[0])
+            entries.clear()  # The others may have more images in common.
+            folded.clear()
+    common = set().union(*folded.values())
+    for run in chosen:
+        if any(folded[title] != common for title, entry in entries.items() if entry.run is run):
+            read(run, common)
     return on_common_images(entries)
 
 

@@ -23,7 +23,7 @@ from wildfo.formats.registry import WRITABLE
 from wildfo.formats.target import PublishOptions
 from wildfo.labels import PERSON, generic_class, is_blank
 from wildfo.records import SPLITS, TRUTH
-from wildfo.store import husks, rounds
+from wildfo.store import husks, marks, rounds
 from wildfo.store.documents import NO_LABEL
 
 FORMATS = ("yolo", *WRITABLE)
@@ -125,6 +125,7 @@ def export(
         raise UsageError(f"A YOLO export needs its images: --media is copy or link, not {media!r}.")
     if not replay >= 0:
         raise UsageError("--replay is a number of earlier images per selected image, from 0 up.")
+    marks.check_split_tags(dataset)
     with store.exclusive(dataset.name, "exporting a training round"):
         with files.new_folder(out) as folder:
             before = rounds.read(dataset)

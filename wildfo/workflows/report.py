@@ -67,7 +67,7 @@ def report(
     counting = chosen[-1].name if runs else None
     with plots.styled():
         try:
-            names = [run.name for run in chosen]
+            names = [run.name for run in chosen] if runs else None
             entries = (
                 read_entries(selection, names, conf=conf, any_animal=any_animal, with_raw=with_raw, needs_boxes=False)
                 if chosen

@@ -80,6 +80,8 @@ def read_run(
         progress.report(f"Reading {run.name}", done := done + len(page))
     if not pages or (needs_boxes and not any(page.boxes[TRUTH].known.any() for page in pages)):
         advice = "Diagnose works with species labels alone." if pages else "Label some images, and predict on them."
+        if not selection.dataset.has_sample_field(TRUTH):
+            advice = f"If another field holds the true boxes, rename it to {TRUTH}."
         raise NothingToScoreError(
             f"No image has both ground-truth boxes and results of {' and '.join(runs)} "
             f"({reasons or 'there are no images here'}). {advice}"

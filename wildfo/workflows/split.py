@@ -139,6 +139,8 @@ def split(
         raise UsageError(f"--by is site or sequence, not {by!r}.")
     selection = store.select(target, tag)
     whole = selection.whole()
+    if not reset:
+        marks.check_split_tags(whole.dataset)
     with store.exclusive(selection.dataset.name, "splitting"):
         husks.mend(whole.dataset)
         table, labels = _read_with_labels(whole)
