@@ -80,6 +80,7 @@ def test_what_is_left_out_is_said_and_the_file_states_its_basis(stored, image, c
     failed = image(2, runs={"det": Prediction(error="truncated file")})
     dataset = stored([image(0, ["=fox"]), image(1), failed, image(None, ["deer"]), image(3, ["deer"], site=None)])
     text = cli("events", dataset.name, "--conf", 0.5, "--out", tmp_path / "events.csv")
+    assert "already exists" in cli("events", dataset.name, "--out", tmp_path / "events.csv", status=1)
     assert "2 images failed or not processed; 1 image without a time; 1 image without a site" in text
     with (tmp_path / "events.csv").open(encoding="utf-8-sig") as file:
         (row,) = csv.DictReader(file)

@@ -130,7 +130,7 @@ def events(
     run: Run = None,
     conf: Conf = None,
     labels: Labels = True,
-    out: Annotated[Path | None, typer.Option(help="Write them to this CSV file.")] = None,
+    out: Annotated[Path | None, typer.Option(help="Write them to this new CSV file.")] = None,
     tag: Tag = None,
     as_json: Json = False,
 ) -> None:

@@ -41,15 +41,18 @@ def events(
         since: `last-record` or `last-independent-record`.
         conf: the run's threshold, if not its own.
         labels: False uses the run on every image, labelled or not.
-        out: a CSV file to write.
+        out: a new CSV file to write.
     """
-    selection = store.select(target, tag)
-    seen, basis = _read(selection, run, interval, since, conf, labels)
-    found = _rows(independent_events(seen, interval, basis.since))
     if out is not None:
         out = Path(out).expanduser()
         if out.suffix.lower() != ".csv":
             raise UsageError(f"Events are written as CSV, but {out} does not end in .csv.")
+        if out.exists():
+            raise WildfoError(f"{out} already exists. Choose a new name.")
+    selection = store.select(target, tag)
+    seen, basis = _read(selection, run, interval, since, conf, labels)
+    found = _rows(independent_events(seen, interval, basis.since))
+    if out is not None:
         sheets.write_events(out, found, basis)
     return Events(basis, found, _clock_notes(seen, store.DEPLOYMENTS.read(selection.dataset)), out)
 
