@@ -11,6 +11,7 @@ import wildfo
 from tests.cards import at, card, groups, photo, stored, untidied  # noqa: F401
 from wildfo import store
 from wildfo.errors import WildfoError
+from wildfo.media.headers import read_headers
 from wildfo.workflows.settling import ACTIVITY
 
 pytestmark = pytest.mark.usefixtures("untidied")
@@ -205,3 +206,18 @@ def test_a_file_elsewhere_is_not_a_stock_samples(tmp_path, dataset_name):
     fo.Dataset(dataset_name).add_sample(fo.Sample(str(card(tmp_path / "A", [at(0)])[0])))
     card(tmp_path / "B", [at(0)])
     assert wildfo.import_source(tmp_path / "B", dataset_name).added == 1
+
+
+def test_a_pulled_card_stops_the_import_and_leaves_no_absent_images(tmp_path, dataset_name, monkeypatch):
+    card(tmp_path / "SD/DCIM/100MEDIA", [at(0), at(1)])
+
+    def pulled(paths):
+        (tmp_path / "SD").rename(tmp_path / "out")
+        return read_headers(paths)
+
+    with monkeypatch.context() as patch, pytest.raises(WildfoError, match="has gone during the import"):
+        patch.setattr("wildfo.workflows.intake.read_headers", pulled)
+        wildfo.import_source(tmp_path / "SD", dataset_name)
+    assert stored(dataset_name) == []
+    (tmp_path / "out").rename(tmp_path / "SD")
+    assert wildfo.import_source(tmp_path / "SD", dataset_name).added == 2

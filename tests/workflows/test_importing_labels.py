@@ -173,3 +173,14 @@ def test_labels_bring_only_the_time_that_they_state(tmp_path, dataset_name):
     labelled = [ImageRecord(str(paths[0]), boxes=[]), ImageRecord(str(paths[1]), boxes=[], captured_at=at(days=5))]
     import_records(labelled, dataset_name)
     assert [each.captured_at for each in stored(dataset_name)] == [at(3600, days=9), at(3600, days=5)]
+
+
+def test_ignore_zones_apply_to_imported_results(tmp_path, dataset_name):
+    card(tmp_path / "cards/A", [at(0)])
+    wildfo.import_source(tmp_path / "cards", dataset_name)
+    wildfo.ignore_zones(dataset_name, deployment="A", zones=["0,0 0.5,0 0.5,1 0,1"])
+    found = [{"category": "1", "conf": 0.9, "bbox": [x, 0.1, 0.2, 0.2]} for x in (0.1, 0.7)]
+    content = {"detection_categories": {"1": "animal"}, "images": [{"file": "A/IMG_0001.JPG", "detections": found}]}
+    (tmp_path / "md.json").write_text(json.dumps(content))
+    wildfo.import_source(tmp_path / "md.json", dataset_name, as_run="md")
+    assert [box.suppressed for box in stored(dataset_name, "md")[0].runs["md"].boxes] == [("ignore zone",), ()]

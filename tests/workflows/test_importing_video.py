@@ -1,12 +1,14 @@
 import json
 import os
 import shutil
+from itertools import islice
 from pathlib import Path
 
 import pytest
 
 import wildfo
 from tests.cards import at, card, clip, stored, untidied  # noqa: F401
+from wildfo.media.clips import Clip
 
 pytestmark = pytest.mark.usefixtures("untidied")
 
@@ -84,3 +86,70 @@ def test_results_for_a_clips_frames_get_those_very_frames(tmp_path, dataset_name
     records = stored(dataset_name, "md")
     assert [(each.clip_time, each.site, len(each.runs["md"].boxes)) for each in records] == [(0, "A", 0), (1.3, "A", 1)]
     assert len({each.sequence for each in records}) == 1
+
+
+def test_frames_stay_frames_when_their_export_is_imported(tmp_path, dataset_name):
+    card(tmp_path / "cards/A", [at(0)])
+    clip(tmp_path / "cards/A/IMG_0002.MP4", 1, created=at(3))
+    wildfo.import_source(tmp_path / "cards", dataset_name, frames="rate")
+    wildfo.correct_clock(dataset_name, "A", shift="+1h")
+    before = [(each.clip, each.relative_path, each.captured_at) for each in stored(dataset_name)]
+    wildfo.export(dataset_name, table := tmp_path / "labels.csv", format="csv")
+    table.write_bytes(table.read_bytes().replace(b"not labelled,", b"not labelled,fox"))
+    assert wildfo.import_source(table, dataset_name).labelled == 4
+    assert [(each.clip, each.relative_path, each.captured_at) for each in stored(dataset_name)] == before
+    assert wildfo.import_source(tmp_path / "cards", dataset_name, frames="rate").added == 0
+
+
+@pytest.mark.parametrize("kept", [None, 0, 70_000], ids=["absent", "empty", "cut short"])
+def test_a_clips_frames_take_the_place_of_its_flagged_sample(tmp_path, dataset_name, kept):
+    card(tmp_path / "cards/A", [at(0)])
+    whole = (path := clip(tmp_path / "cards/A/IMG_0002.MP4", 3, size=(640, 480))).read_bytes()
+    path.unlink() if kept is None else path.write_bytes(whole[:kept])
+    rows = f"file,species,captured_at\nA/IMG_0001.JPG,blank,\nA/IMG_0002.MP4,fox,{at(9)}\n"
+    (tmp_path / "cards/labels.csv").write_text(rows)
+    wildfo.import_source(tmp_path / "cards/labels.csv", dataset_name)
+    wildfo.correct_clock(dataset_name, "A", shift="+1h")
+    assert stored(dataset_name)[1].media_error
+    path.write_bytes(whole)
+    wildfo.import_source(tmp_path / "cards", dataset_name, format="folder", frames="rate", frame_rate=1)
+    assert [(each.media_error, each.species[0].label, each.captured_at) for each in stored(dataset_name)[1:]] == [
+        (None, "fox", at(3609 + second)) for second in range(3)
+    ]
+
+
+def test_an_empty_clip_does_not_give_way_to_the_last_cards(tmp_path, dataset_name):
+    path = clip(tmp_path / "A/1.avi", 1)
+    clip(tmp_path / "A/2.avi", 0.5)
+    wildfo.import_source(tmp_path, dataset_name)
+    path.write_bytes(b"")
+    wildfo.import_source(tmp_path, dataset_name)
+    assert [each.media_error for each in stored(dataset_name)] == [None, None, "empty file"]
+    clip(path, 0.3)
+    wildfo.import_source(tmp_path, dataset_name)
+    assert [each.media_error for each in stored(dataset_name)] == [None] * 3
+
+
+def test_a_clip_that_broke_off_is_read_again(tmp_path, dataset_name, monkeypatch):
+    clip(tmp_path / "A/1.avi", 2)
+    pictures = Clip._pictures
+
+    def pulled(self):
+        yield from islice(pictures(self), 5)
+        self.damaged = True
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Clip, "_pictures", pulled)
+        assert wildfo.import_source(tmp_path, dataset_name, frames="rate").samples == 2
+    assert wildfo.import_source(tmp_path, dataset_name, frames="rate").samples == 6
+
+
+def test_a_label_finds_the_frames_of_a_clip_whose_card_is_gone(tmp_path, dataset_name):
+    clip(tmp_path / "SD/A/1.avi", 0.5)
+    wildfo.import_source(tmp_path / "SD", dataset_name)
+    shutil.rmtree(tmp_path / "SD")
+    (tmp_path / "labels.csv").write_text("file,species\nD:\\x\\A\\1.avi,fox\n")
+    wildfo.import_source(tmp_path / "labels.csv", dataset_name)
+    assert [(each.media_error, each.site, each.species[0].label) for each in stored(dataset_name)] == [
+        (None, "A", "fox")
+    ]

@@ -57,7 +57,8 @@ def extract(clip: str, folder: Path, choice: FrameChoice | Sequence[float]) -> E
             chosen = choice.select(video.frames()) if isinstance(choice, FrameChoice) else _at(video.frames(), choice)
             times = tuple(_write(frame, folder) for frame in chosen)
             done = Extraction(times, video.frames_read, stated_start(Path(clip), video.tags), video.damaged)
-        _save(manifest, _MANIFEST.dump_json(done))
+        if not done.damaged:  # The damage may have been the card's, pulled halfway through the clip.
+            _save(manifest, _MANIFEST.dump_json(done))
     return done
 
 

@@ -37,11 +37,15 @@ def index_fingerprints(dataset: fo.Dataset) -> None:
     samples(dataset).create_index("fingerprint")
 
 
+def frames(dataset: fo.Dataset) -> Selection:
+    """The samples that were extracted from a clip."""
+    return Selection(dataset).lacking("clip", [None]).lacking("clip_time", [None]).lacking("fingerprint", [None])
+
+
 def clips(dataset: fo.Dataset) -> list[tuple[str, str, str]]:
     """Each clip's path, the path below its source, and the folder of its frames."""
     found: dict[tuple[str, str, str], None] = {}
-    with_frames = Selection(dataset).lacking("clip_time", [None]).lacking("fingerprint", [None])
-    for page in with_frames.pages({"clip": 1, "filepath": 1, "relative_path": 1}):
+    for page in frames(dataset).pages({"clip": 1, "filepath": 1, "relative_path": 1}):
         for frame in page:
             relative = (frame.get("relative_path") or "").rpartition("/")[0]
             found[frame["clip"], relative, frame["filepath"].rpartition(os.sep)[0]] = None

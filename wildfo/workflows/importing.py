@@ -20,11 +20,13 @@ from wildfo.records import Deployment, ImageRecord, RunInfo
 from wildfo.store import appearance, imports
 from wildfo.store.runs import check_unused
 from wildfo.workflows import deployments as deployment_records
+from wildfo.workflows import stand_ins
 from wildfo.workflows.import_summary import Imported
 from wildfo.workflows.intake import Intake
 from wildfo.workflows.merging import Batch, Merger, Tally
 from wildfo.workflows.placing import Placer
 from wildfo.workflows.settling import ACTIVITY, settle
+from wildfo.workflows.zones import ignore_zones
 
 FOLDER = "folder"
 FORMATS = (FOLDER, *registry.READABLE)
@@ -161,10 +163,15 @@ def _import(
         dataset = store.open_dataset(name, create=True)
         if first:
             tally = _add_images(dataset, source, chain(first, records), choice, layout, site, deployment)
+            if tally.contents.clips:
+                source.notes["absent or unreadable clips whose frames took their place"] += stand_ins.retire(dataset)
         else:
             tally = Tally()
             deployment_records.apply_table(dataset, source.deployments, source.notes)
         settled = settle(dataset)
+        zoned = [each.name for each in settled.deployments.values() if each.ignore_zones]
+        if zoned and source.runs and tally.added + tally.attached:
+            ignore_zones(imports.of_deployments(dataset, zoned), run=[run.name for run in source.runs])
         progress.report("Indexing")
         appearance.tidy(dataset)
     if first:

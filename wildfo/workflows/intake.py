@@ -10,6 +10,7 @@ from functools import lru_cache
 from itertools import groupby
 from pathlib import Path
 
+from wildfo.errors import WildfoError
 from wildfo.formats.folder import IMAGE_SUFFIXES, below_root, is_litter, is_video
 from wildfo.formats.source import Source
 from wildfo.media import clips, frames, matching
@@ -46,6 +47,8 @@ class Intake:
             yield from map(self._with_header, batch, read_headers([record.filepath for record in batch]))
 
     def _with_header(self, record: ImageRecord, header: Header) -> ImageRecord:
+        if not header.fingerprint:
+            self._check_still_there(record.filepath)
         record.fingerprint, record.media_error = header.fingerprint, header.error
         if header.width and header.height:
             if header.orientation > 1:
@@ -54,6 +57,11 @@ class Intake:
         record.captured_at = record.captured_at or header.captured_at
         record.location = record.location or header.location
         return record
+
+    def _check_still_there(self, path: str) -> None:
+        """The rest of a pulled card must not come in as absent images: the next card's files would pass for them."""
+        if self._source.format == "folder" and not (folder := Path(path).parent).is_dir():
+            raise WildfoError(f"{folder} has gone during the import. Connect the card or drive, and import it again.")
 
     def _of_clip(self, records: list[ImageRecord]) -> list[ImageRecord]:
         """The frames for a clip's record, or for a tool's records of some of its frames."""
@@ -67,6 +75,7 @@ class Intake:
         path = records[0].filepath
         timed = [record for record in records if record.clip_time is not None]
         if not (fingerprint := read_fingerprint(path)):
+            self._check_still_there(path)
             return [_without_pixels(record, None, MISSING) for record in records]
         folder = self._folder(path, fingerprint)
         try:

@@ -249,6 +249,8 @@ class Merger:
         self.tally.known += sample.id not in self._taken
         self._taken.add(sample.id)
         self._align_boxes(batch, sample, record)
+        # A table or an export names a frame by its own file, and does not know that it comes from a clip.
+        record.clip = record.clip or (sample.clip if record.filepath == sample.filepath else None)
         # Only decoding finds damage in the middle of a file, and only the sample's own file can be missing.
         if not record.fingerprint or (
             record.fingerprint == sample.fingerprint and sample.media_error not in (REPLACED, MISSING)
