@@ -1,6 +1,7 @@
 """Forms whose fields are the arguments of a workflow. Asking for a field also gives its present value."""
 
 import inspect
+import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from itertools import count
@@ -153,7 +154,7 @@ class Form:
 
     def say(self, words: str, *, blocking: bool = False) -> None:
         """A line of advice or, if `blocking`, why the step cannot run."""
-        view = types.Warning(label=words) if blocking else types.Notice(label=words)
+        view = (types.Warning if blocking else types.Notice)(label=_plain(words))
         self.inputs.view(f"note{len(self.inputs.properties)}", view, invalid=blocking)
 
     @contextmanager
@@ -187,12 +188,14 @@ class Form:
             name,
             kind,
             label=label,
-            description=about,
+            description=about and _plain(about),
             default=default,
             required=required and default is None,
             view=view,
         )
         field.view.space = width
+        if isinstance(kind, types.Number) and not required and not about:
+            field.view.placeholder = "default"
         entered = self.ctx.params.get(name)
         value = default if entered in (None, "", []) else entered
         if read and value is not None:
@@ -212,6 +215,11 @@ def _choices(view: types.Choices, options: Options) -> types.Choices:
     for value in options:
         view.add_choice(value, label=value, description=options[value] if isinstance(options, Mapping) else None)
     return view
+
+
+def _plain(words: str) -> str:
+    """The App reads descriptions and notices as Markdown."""
+    return re.sub(r"[\\`*_<>\[\]!#~|:]", lambda sign: f"\\{sign[0]}", words)
 
 
 def _absolute(typed: str) -> Path:

@@ -107,7 +107,7 @@ class EditDeployment(Step):
                 with form.checking(edge):
                     clocks.typed_time(typed)
         present = "; ".join(f"{start} to {end}" for start, end in now.outages) or None
-        about = f"As in 2024-06-01 to 2024-06-09, separated by ; or `none`. {_present(present)}"
+        about = f"As in 2024-06-01 to 2024-06-09, separated by ; or the word none. {_present(present)}"
         if typed := form.text("outages", "Outages", about=about):
             with form.checking("outages"):
                 form.options["outages"] = _periods(typed)

@@ -98,6 +98,14 @@ class Explain(Step):
         form.text("layer", "Layer", about="Such as b9, mhsa or td3. Empty: the inputs of the head")
         form.existing("model", "Checkpoint", about="If the run's own has moved")
 
+    def buttons(self, form: Form, result: Any) -> list[page.Block]:
+        # The App leaves heatmaps unticked, and knows a new field only after its reload. Hence a button.
+        shown = {run: [run, made.field] for run, made in result.runs.items()}
+        return [
+            page.button(f"Show those of {run}", {"execute": "set_active_fields", "params": {"fields": fields}})
+            for run, fields in shown.items()
+        ]
+
 
 def known_models(form: Form) -> dict[str, str]:
     """The registry's names, then the checkpoints that this dataset's runs came from."""

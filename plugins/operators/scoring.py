@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from typing import Any
-from urllib.parse import urlencode
 
 from wildfo import store
 from wildfo.display import Result
@@ -87,7 +86,7 @@ class Report(Step):
             form.flag("sharp", "These images show no people", about="Otherwise unchecked examples are blurred")
 
     def buttons(self, form: Form, result: Any) -> list[page.Block]:
-        link = {"download": f"media?{urlencode({'filepath': result.path})}", "name": result.path.name}
+        link = {"download": str(result.path), "name": result.path.name}
         return [page.button("Download it", link, primary=True)]
 
 

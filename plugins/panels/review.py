@@ -157,8 +157,8 @@ class StartReview(foo.Operator):
         view = current = current_view(ctx)
         if queue := ctx.params.get("queue"):
             view = ctx.dataset.load_saved_view(queue)
-        elif ctx.selected or not views.is_plain(view):
-            view = store.select(view.select(ctx.selected) if ctx.selected else view).view()
+        else:
+            view = views.ungrouped(view.select(ctx.selected) if ctx.selected else view)
         if not (first := view.match({REVIEWED: None}).limit(1).values("id") or view.limit(1).values("id")):
             raise WildfoError("There is no image in this view.")
         return {"review": first[0], "view": None if view == current else views.stages(view)}

@@ -68,7 +68,10 @@
     async carryOut(action, hooks) {
       if (action.prompt) hooks.prompt(action.prompt, action.params, { callback: changed });
       if (action.execute) operators.executeOperator(action.execute, action.params);
-      if (action.download) Object.assign(document.createElement("a"), { href: action.download, download: action.name }).click();
+      if (action.download) {
+        const link = { href: state.getSampleSrc(action.download), download: action.name };
+        Object.assign(document.createElement("a"), link).click();
+      }
       if (action.dataset) {
         operators.executeOperator("open_dataset", { dataset: action.dataset });
         await until(() => hooks.read(state.datasetName) === action.dataset && document.querySelector("[data-cy=fo-grid]"));

@@ -113,7 +113,7 @@ function Output({ page }) {
     return () => void (page.following && setTimeout(stopFollowing));
   }, [page.following]);
   const perform = (action) => {
-    if (action.prompt) [...document.querySelectorAll("[data-cy=operators-prompt-view-modal] button")].at(-1)?.click(); // Done.
+    if (!page.following && !action.download) [...document.querySelectorAll("[data-cy=operators-prompt-view-modal] button")].at(-1)?.click(); // Done.
     act(action);
   };
   return h(Acting.Provider, { value: perform },

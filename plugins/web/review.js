@@ -3,7 +3,8 @@ import { draw } from "./page.js";
 import { Acting, announceChange, Dot, h, operators, picture, React, recoil, reviewing, state, useListener, usePanel } from "./parts.js";
 
 export default function Review({ schema: { view: { page } } }) {
-  const [send, busy] = usePanel(page);
+  const [send] = usePanel(page);
+  const [sendKey, busy] = usePanel(page);
   const open = recoil.useRecoilValue(state.nullableModalSampleId);
   const selected = recoil.useRecoilValue(state.selectedLabels);
   const editing = state.useModalMode() === "annotate";
@@ -46,7 +47,7 @@ export default function Review({ schema: { view: { page } } }) {
   async function tell(method, params) {
     if (!ready || waiting.current) return;
     waiting.current = true;
-    await send(method, { sample, ...params });
+    await sendKey(method, { sample, ...params });
     waiting.current = false;
   }
   const decide = (decision, more) => (event) =>

@@ -1,5 +1,6 @@
 """Decisions, their origin, and the way back."""
 
+import fiftyone as fo
 import pytest
 
 import wildfo
@@ -157,6 +158,13 @@ def test_undo_goes_back_step_by_step_and_spares_later_edits(images):
     assert images.read("a") == before and images.dataset[images["a"]].reviewed_at is None
     with pytest.raises(WildfoError, match="no decision"):
         wildfo.undo_review(images.dataset)
+
+
+def test_review_ungroups_a_grouped_view(plugin, worked):
+    sequences = worked.load_saved_view("sequences")
+    for selected, count in (([], len(worked)), ([sequences.first().id], 3)):
+        action = plugin.run("review", worked, view=sequences, selected=selected).last(f"{plugin.name}/act")
+        assert len(fo.DatasetView._build(worked, action["view"]).values("id")) == count
 
 
 def test_the_panel_moves_through_the_view_and_past_what_has_left_it(plugin, images):

@@ -20,6 +20,7 @@ from wildfo.store.marks import REASONS, SCORE
 from wildfo.store.runs import PROPOSALS, stored_runs
 
 LABEL_COLOURS = {TRUTH: "#2fb36b", "species": "#1f9e9e", PROPOSALS: "#e0b000"}
+HEATMAP_COLOUR = "#ff2050"
 RUN_COLOURS = ("#ff7a1a", "#3d9bff", "#e455b4", "#9b7bff", "#e5484d", "#00b5d1", "#b5893f", "#8f9aa8")
 
 WORKSPACES = {"Survey": "wildfo_survey", "Compare": "wildfo_compare", "Curate": "wildfo_curate"}
@@ -135,9 +136,10 @@ def _arrange_sidebar(dataset: fo.Dataset, runs: Sequence[RunInfo], made: dict[st
 def _colour(dataset: fo.Dataset, runs: Sequence[RunInfo], made: dict[str, str]) -> None:
     taken = colours(dataset)
     free = chain((colour for colour in RUN_COLOURS if colour not in taken.values()), cycle(RUN_COLOURS))
+    fixed = LABEL_COLOURS | dict.fromkeys(dataset.get_field_schema(embedded_doc_type=fo.Heatmap), HEATMAP_COLOUR)
     added = [
-        {"path": path, "fieldColor": LABEL_COLOURS.get(path) or next(free)}
-        for path in (*LABEL_COLOURS, *(run.name for run in runs))
+        {"path": path, "fieldColor": fixed.get(path) or next(free)}
+        for path in (*fixed, *(run.name for run in runs))
         if dataset.has_sample_field(path) and _first_time(made, f"colour {path}") and path not in taken
     ]
     if added:

@@ -7,7 +7,7 @@ import fiftyone as fo
 from bson import json_util
 from fiftyone.core.json import stringify
 
-from wildfo.store.selection import Document
+from wildfo.store.selection import Document, select
 
 
 def is_patches(view: fo.DatasetView) -> bool:
@@ -17,6 +17,15 @@ def is_patches(view: fo.DatasetView) -> bool:
 def is_plain(view: fo.DatasetView) -> bool:
     """Whether each tile is one image."""
     return not is_patches(view) and not view._is_dynamic_groups
+
+
+def ungrouped(view: fo.DatasetView) -> fo.DatasetView:
+    """The same images, one to a tile."""
+    if is_plain(view):
+        return view
+    if is_plain(before := fo.DatasetView._build(view._root_dataset, view._serialize()[:-1])) and not is_patches(view):
+        return before
+    return select(view).view()  # A list of ids, which is slow for a large view.
 
 
 def stages(view: fo.DatasetView) -> list[Document]:
