@@ -10,7 +10,8 @@ SCHEMA = {"deployment": pl.String, "camera_time": pl.Datetime("us"), "sequence":
 
 
 def settled(rows):
-    table = pl.DataFrame(rows, SCHEMA, orient="row").with_row_index("id").with_columns(width=4, height=3)
+    table = pl.DataFrame(rows, SCHEMA, orient="row").with_row_index("id")
+    table = table.with_columns(width=4, height=3, filepath=pl.format("/frames/{}.jpg", "id"))
     return table.update(corrections(table), on="id")["sequence"].to_list()
 
 

@@ -105,3 +105,23 @@ def test_a_correction_survives_a_new_name(tmp_path, dataset_name):
     wildfo.correct_clock(dataset_name, "A", shift="1h")
     wildfo.import_source(tmp_path / "A", dataset_name, site="ridge")
     assert [(each.deployment, each.captured_at) for each in stored(dataset_name)] == [("ridge", at(3600))]
+
+
+def test_an_export_that_comes_back_with_labels_changes_no_time_or_place(tmp_path, dataset_name):
+    card(tmp_path / "cards/A", [at(5)])
+    wildfo.import_source(tmp_path / "cards", dataset_name)
+    wildfo.correct_clock(dataset_name, "A", shift="+1d")
+    wildfo.edit_deployment(dataset_name, "A", latitude=51.54321, longitude=4.54321)
+    table = "file,deployment,species,captured_at,latitude,longitude\nA/IMG_0001.JPG,A,fox,2024-05-02 12:00,51.5,4.5\n"
+    (tmp_path / "cards/labels.csv").write_text(table)
+    assert wildfo.import_source(tmp_path / "cards/labels.csv", dataset_name).labelled == 1
+    assert [(each.captured_at, each.location) for each in stored(dataset_name)] == [(at(5, 1), (51.54321, 4.54321))]
+
+
+def test_a_renamed_deployment_keeps_what_was_stated(tmp_path, dataset_name):
+    card(tmp_path / "A", [at(5)])
+    wildfo.import_source(tmp_path, dataset_name)
+    wildfo.edit_deployment(dataset_name, "A", start="2024-04-01", end="2024-06-01", utc_offset="+01:00")
+    wildfo.import_source(tmp_path, dataset_name, site="North")
+    new = records(dataset_name)["North/A"]
+    assert (new.site, new.start, new.utc_offset) == ("North", datetime(2024, 4, 1), timedelta(hours=1))

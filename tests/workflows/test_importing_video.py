@@ -153,3 +153,16 @@ def test_a_label_finds_the_frames_of_a_clip_whose_card_is_gone(tmp_path, dataset
     assert [(each.media_error, each.site, each.species[0].label) for each in stored(dataset_name)] == [
         (None, "A", "fox")
     ]
+
+
+def test_two_cards_clips_at_one_path_stay_apart(tmp_path, dataset_name):
+    found = {"category": "1", "conf": 0.9, "bbox": [0.1, 0.1, 0.2, 0.2]}
+    for days, boxes in ((0, [found]), (30, [])):
+        clip(tmp_path / "SD/1.mp4", 0.3, created=at(days=days))
+        wildfo.import_source(tmp_path / "SD", dataset_name)
+        entry = {"file": "SD/1.mp4", "frame_rate": 10, "detections": boxes}
+        (tmp_path / "md.json").write_text(json.dumps({"detection_categories": {"1": "animal"}, "images": [entry]}))
+        result = wildfo.import_source(tmp_path / "md.json", dataset_name)
+    assert (result.samples, result.sequences) == (2, 2)
+    wildfo.export(dataset_name, tmp_path / "out.json", format="megadetector")
+    assert [each["detections"] for each in json.loads((tmp_path / "out.json").read_text())["images"]] == [[]]

@@ -20,6 +20,7 @@ from wildfo.formats.source import ReadOptions, Source
 from wildfo.formats.target import Export, below
 from wildfo.labels import ANIMAL, GENERIC_CLASSES, generic_class, is_blank
 from wildfo.media.decode import MediaError
+from wildfo.media.headers import read_fingerprint
 from wildfo.records import DEFAULT_THRESHOLD, REPEAT, XYWH, Box, ImageRecord, Prediction, RunInfo
 
 FILE = "detections.json"
@@ -175,7 +176,7 @@ def write(export: Export, out: Path) -> None:
     (run,) = export.runs
     species: dict[str, str] = {}
     result: dict[str, Any]
-    clips: dict[str, list[tuple[float, Prediction]]] = defaultdict(list)
+    clips: dict[tuple[str, Path], list[tuple[float, Prediction]]] = defaultdict(list)
 
     def detection(box: Box) -> dict[str, Any]:
         confidence = round(float(1 if box.confidence is None else box.confidence), 6)
@@ -210,16 +211,16 @@ def write(export: Export, out: Path) -> None:
         for record, path, *_ in export.items:
             outcome = record.runs[run.name]
             if record.clip and export.media_root:
-                clips[record.clip].append((record.clip_time or 0.0, outcome))
+                clips[record.clip, Path(record.filepath).parent].append((record.clip_time or 0.0, outcome))
                 continue
             result = (
                 {"failure": outcome.error} if outcome.error else {"detections": list(map(detection, outcome.boxes))}
             )
             add({"file": path, **result})
             export.written["images"] += 1
-        for clip, frames in clips.items():
-            if (rate := _frame_rate(clip)) is None:
-                export.left_out["frames of clips that cannot be opened for their frame rate"] += len(frames)
+        for (clip, extracted), frames in clips.items():
+            if (rate := _frame_rate(clip, extracted)) is None:
+                export.left_out["frames of clips that are gone, replaced or unreadable"] += len(frames)
                 continue
             done = {round(time * rate): outcome for time, outcome in frames if not outcome.error}
             boxes = [detection(box) | {"frame_number": number} for number in sorted(done) for box in done[number].boxes]
@@ -230,9 +231,13 @@ def write(export: Export, out: Path) -> None:
             export.written["frames of clips"] += len(frames)
 
 
-def _frame_rate(path: str) -> float | None:
+def _frame_rate(path: str, extracted: Path) -> float | None:
+    """Of the clip at a path, if it is still the one whose frames are in a folder."""
     from wildfo.media.clips import open_clip  # FFmpeg takes a while to load.
+    from wildfo.media.frames import clip_fingerprint
 
+    if read_fingerprint(path) != clip_fingerprint(extracted):
+        return None
     try:
         with open_clip(path) as clip:
             return clip.frame_rate

@@ -6,6 +6,7 @@ names do not depend on the order of imports, and survive a clock correction.
 
 from datetime import datetime, timedelta
 from hashlib import sha256
+from pathlib import Path
 
 import polars as pl
 
@@ -30,9 +31,8 @@ class Sequencer:
         if (time := record.captured_at) is None:
             if not (record.deployment or record.clip):
                 return None
-            alone = sha256(
-                f"{record.clip}".encode() if record.clip else f"{record.filepath}{record.fingerprint}".encode()
-            )
+            own = (record.clip, Path(record.filepath).parent) if record.clip else (record.filepath, record.fingerprint)
+            alone = sha256("".join(map(str, own)).encode())
             return f"{record.deployment or ''}#{alone.hexdigest()[:12]}"
         # Without a deployment, the frame's size is the best sign of which camera took it.
         camera = record.deployment or f"{record.width or 0}x{record.height or 0}"
@@ -46,12 +46,12 @@ class Sequencer:
 def corrections(images: pl.DataFrame) -> pl.DataFrame:
     """The `id` and right `sequence` of each image whose sequence is wrong.
 
-    `images` has id, deployment, width, height, clip, sequence and `camera_time`, which is before any clock correction.
+    `images` has id, deployment, width, height, filepath, clip, sequence and `camera_time`, which is uncorrected.
     """
     size = pl.format("{}x{}", pl.col("width").fill_null(0), pl.col("height").fill_null(0))
-    images = images.select(
-        "id", "deployment", "clip", "sequence", "camera_time", camera=pl.coalesce("deployment", size)
-    )
+    # Every card has a clip at the same path, but each clip's frames have a folder of their own.
+    clip = pl.col("clip") + pl.col("filepath").str.replace(r"[^/\\]*$", "")
+    images = images.select("id", "deployment", clip, "sequence", "camera_time", camera=pl.coalesce("deployment", size))
     ours = pl.col("sequence").is_null() | pl.col("sequence").str.contains(_MADE)
     right = pl.concat([_by_gap(images.filter(ours).drop_nulls("camera_time")), _made_unique(images.filter(~ours))])
     return right.filter(pl.col("right").ne_missing(pl.col("sequence"))).select("id", sequence="right")

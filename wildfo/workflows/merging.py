@@ -27,10 +27,9 @@ from wildfo.store import documents, imports
 from wildfo.store.writing import batches, change, write
 from wildfo.survey.clocks import DATE_SLACK
 from wildfo.workflows.import_summary import Contents
+from wildfo.workflows.precedence import new_place
 
 REPLACED = "replaced: another file is now at this path"
-
-_ABOUT_PLACE = ("site", "deployment", "location", "captured_at", "sequence")
 
 
 @dataclass
@@ -261,16 +260,7 @@ class Merger:
             batch.without_site.append((record, sample))
         fields = self._new_labels(sample, record)
         self.tally.labelled += bool(fields)
-        # The file that brings an image's labels knows its place and time better than its folders did.
-        trusted = _ABOUT_PLACE if fields else ("site", "deployment") if self.rename else ()
-        for name in _ABOUT_PLACE:
-            ours, theirs = getattr(record, name), getattr(sample, name)
-            if (
-                ours is not None
-                and ours != theirs
-                and (theirs is None or (name in trusted and _is_stated(record, name)))
-            ):
-                fields.append(name)
+        fields += new_place(sample, record, labelled=bool(fields), rename=self.rename)
         if record.fingerprint and _file_of(record) != _file_of(sample) and self._may_move(sample, record):
             record.relative_path = record.relative_path if record.clip else below_root(record)
             fields += (*imports.FILE_FIELDS, "clip")
@@ -365,13 +355,6 @@ def _unspooled(spool: IO[bytes]) -> Iterator[ImageRecord]:
 
 def _file_of(record: ImageRecord) -> tuple[str | None, ...]:
     return record.filepath, record.fingerprint, record.media_error, record.clip
-
-
-def _is_stated(record: ImageRecord, name: str) -> bool:
-    """Whether a value is the source's own word, and not just what the image or clip says of itself."""
-    if name not in Header._fields or not record.fingerprint:
-        return True
-    return not record.clip and getattr(record, name) != getattr(read_header(record.filepath), name)
 
 
 def _same_time(record: ImageRecord, sample: ImageRecord) -> bool:

@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from datetime import datetime
 from functools import cache
 
@@ -60,6 +61,8 @@ class Placer:
             yield record
 
     def complete(self, batch: Batch) -> None:
+        if self._layout or self._site or self._deployment:
+            self._carry_over(batch)
         if self._from_folders:
             self._place_by_folders(batch)
         for record in batch.new:
@@ -68,6 +71,19 @@ class Placer:
             record.site = record.site or (known and known.site) or record.deployment
             record.location = record.location or (known.location if known else None)
             record.sequence = record.sequence or self._sequencer.name(record)
+
+    def _carry_over(self, batch: Batch) -> None:
+        """A deployment that is given a new name keeps its place, dates, clock and ignore zones."""
+        renamed = {
+            name: replace(old, name=name, site=record.site or old.site)
+            for record, sample in batch.in_place
+            if (name := record.deployment)
+            and name not in self._deployments
+            and (old := self._deployments.get(sample.deployment or ""))
+        }
+        if renamed:
+            store.DEPLOYMENTS.write(self._dataset, renamed)
+            self._deployments |= renamed
 
     def _camera(self, record: ImageRecord) -> Camera:
         return self._folders(record.source_root or "", below_root(record).rpartition("/")[0])
