@@ -139,10 +139,3 @@ def iou(a: Array, b: Array) -> Array:
     shared = intersection(a, b)
     union = a[..., 2] * a[..., 3] + b[..., 2] * b[..., 3] - shared
     return np.divide(shared, union, out=np.zeros_like(shared), where=union > 0)
-
-
-def pairs(a: Boxes, b: Boxes) -> tuple[Array, Array]:
-    """Indices of every box of `a` with every box of `b` on the same image, sorted by the first, then the second."""
-    partners = b.counts[a.image]
-    first = np.repeat(np.arange(len(a)), partners)
-    return first, np.arange(len(first)) + np.repeat(b.starts[a.image] - (np.cumsum(partners) - partners), partners)

@@ -133,7 +133,7 @@ def test_the_device_decoder_agrees_with_the_cpus(survey):
     exif = Image.Exif()
     exif[0x0112] = 6
     Image.open(BytesIO(plain)).save(rotated := BytesIO(), "JPEG", exif=exif)
-    pixels, left = DeviceDecoder(["cpu"])([plain, rotated.getvalue()], 320)
+    pixels, left = DeviceDecoder("cpu")([plain, rotated.getvalue()], 320)
     assert left is None
     assert np.abs(pixels.astype(int) - decode(plain, 320)).mean() < 1.5
 

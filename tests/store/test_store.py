@@ -143,3 +143,11 @@ def test_mongod_follows_the_data_folder(tmp_path):
     (tmp_path / "WiredTiger.turtle").write_text("WiredTiger 12.0.0: (November 15, 2024)\n")
     with pytest.raises(WildfoError, match="left untouched"):
         mongod.series_for(tmp_path)
+
+
+@pytest.mark.parametrize("fields", [{"ground_truth": fo.Classification(label="fox")}, {"species": "fox"}])
+def test_a_stock_dataset_that_means_something_else_by_a_name_is_refused(dataset_name, fields):
+    dataset = fo.Dataset(dataset_name)
+    dataset.add_sample(fo.Sample("/cards/a.jpg", site=7, **fields))
+    with pytest.raises(WildfoError, match=f"needs the field '{next(iter(fields))}'"):
+        store.select(dataset)

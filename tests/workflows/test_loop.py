@@ -79,7 +79,7 @@ def test_runs_are_renamed_and_deleted_whole(demo, dataset_name, cli):
     with pytest.raises(UsageError, match="already has a field"):
         wildfo.rename_run(dataset, "wildasm", "aps")
 
-    assert set(cli("rename-run", dataset_name, "wildasm", "new", "--json")["runs"]) == {"aps", "new"}
+    assert list(cli("rename-run", dataset_name, "wildasm", "new", "--json")["runs"]) == ["new", "aps"]
     dataset.reload()
     assert dataset.count("new.detections") == boxes
     assert set(dataset.get_field_schema()) == {name.replace("wildasm", "new") for name in schema}

@@ -15,6 +15,7 @@ from PIL import ExifTags, Image
 from torch import nn
 from torchvision.io import ImageReadMode, decode_jpeg
 
+from wildfo.errors import WildfoError
 from wildfo.inference.detector import Description, Found, Window, finish, letterbox
 from wildfo.media.decode import PILLOW_ERRORS, Pixels, reduction
 from wildfo.records import CONFIDENCE_FLOOR
@@ -38,6 +39,8 @@ class PerDevice(Generic[T]):
         try:
             with torch.inference_mode():
                 yield thing
+        except torch.OutOfMemoryError as error:
+            raise WildfoError("The GPU is out of memory. Use a smaller --imgsz, or --device cpu.") from error
         finally:
             self._idle.put(thing)
 
@@ -84,6 +87,8 @@ class TorchDetector:
             like = next(network.parameters())
             output = network(torch.from_numpy(batch).to(like.device).flip(3).permute(0, 3, 1, 2).to(like.dtype) / 255)
             output = output[0].float()
+            if not output.isfinite().all():  # NaN passes no floor, and would be stored as nothing found.
+                raise WildfoError("The network's output overflowed. Predict again with --precision fp32.")
             if self._description.needs_nms:
                 boxes, (confidence, label) = output[:, :4].mT, output[:, 4:].max(1)
             else:
@@ -98,15 +103,18 @@ class TorchDetector:
 class DeviceDecoder:
     """Decodes batches of JPEGs with nvJPEG, beside the CPU's decoder: with a GPU, decoding is the limit."""
 
-    def __init__(self, devices: Sequence[str]) -> None:
-        self._devices = PerDevice(devices)
+    def __init__(self, device: str) -> None:
+        # One device only: torchvision has a single decoder, which it rebuilds whenever the device changes.
+        self._device = PerDevice([device])
+        # nvJPEG writes without waiting for the networks' stream, so it must not get memory from that stream's pool.
+        self._stream = None if device == "cpu" else torch.cuda.Stream(device)
 
     def __call__(self, files: Sequence[bytes], long_side: int) -> list[Pixels | None]:
         """What `decode` gives, or None for a file that it leaves to the CPU."""
         try:
             plain = [index for index, data in enumerate(files) if _is_plain(data)]
             encoded = [torch.frombuffer(bytearray(files[index]), dtype=torch.uint8) for index in plain]
-            with self._devices.borrow() as device:
+            with self._device.borrow() as device, torch.cuda.stream(self._stream):
                 whole = decode_jpeg(encoded, ImageReadMode.RGB, device) if plain else []
                 decoded = {index: _reduced(image, long_side) for index, image in zip(plain, whole, strict=True)}
         except (RuntimeError, *PILLOW_ERRORS):  # One damaged file fails a whole batch. The CPU will tell which.

@@ -134,5 +134,5 @@ def open_pipeline(setups: Mapping[str, loading.Setup], *, skip_unchanged: bool =
     if gpus := sorted({device for setup in setups.values() for device in setup.devices if device.startswith("cuda")}):
         from wildfo.inference.accelerated import DeviceDecoder
 
-        pipeline.device_decoder = DeviceDecoder(gpus)
+        pipeline.device_decoder = DeviceDecoder(gpus[0])
     return pipeline

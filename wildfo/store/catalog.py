@@ -27,16 +27,19 @@ class Catalog(Generic[T]):
 
     def write(self, dataset: fo.Dataset, entries: Mapping[str, T | None]) -> None:
         """Add or replace entries, all or none. None removes one."""
+        set_info(dataset, {f"{self._section}.{key}": text for key, text in self._stored(entries).items()})
+
+    def rename(self, dataset: fo.Dataset, old: str, new: str, entry: T) -> None:
+        """Put an entry in another's place, keeping the order."""
+        entries = {new if name == old else name: each for name, each in self.read(dataset).items()} | {new: entry}
+        set_info(dataset, {self._section: self._stored(entries)})
+
+    def _stored(self, entries: Mapping[str, T | None]) -> dict[str, str | None]:
         # MongoDB reads dots and dollars in keys as syntax. Hence escaped names, and values kept as JSON text.
-        set_info(
-            dataset,
-            {
-                f"{self._section}.{quote(name, safe='').replace('.', '%2E')}": (
-                    None if entry is None else self._adapter.dump_json(entry).decode()
-                )
-                for name, entry in entries.items()
-            },
-        )
+        return {
+            quote(name, safe="").replace(".", "%2E"): None if entry is None else self._adapter.dump_json(entry).decode()
+            for name, entry in entries.items()
+        }
 
 
 DEPLOYMENTS = Catalog("deployments", Deployment)

@@ -69,18 +69,28 @@ def checked(dataset: fo.Dataset) -> fo.Dataset:
         raise WildfoError(f"{dataset.name!r} is a {dataset.media_type} dataset. wildfo works on image datasets.")
     if dataset.info.get("wildfo", {}).get("version", FORMAT_VERSION) > FORMAT_VERSION:
         raise WildfoError(f"{dataset.name!r} was written by a newer wildfo. Upgrade wildfo to open it.")
+    # A Classification named ground_truth would read as a confirmed blank. A number serves as a site, though.
+    for path, wanted in standard_fields().items():
+        if "." not in path and (field := dataset.get_field(path)) and _document_of(field) != _document_of(wanted):
+            raise _taken(dataset, path)
     return dataset
+
+
+def _document_of(field: fo.Field) -> type | None:
+    return getattr(field, "document_type", None)
+
+
+def _taken(dataset: fo.Dataset, path: str) -> WildfoError:
+    used_for = dataset.get_field(path)
+    return WildfoError(f"wildfo needs the field {path!r}, but {dataset.name!r} uses it for a {used_for}. Rename it.")
 
 
 def declare(dataset: fo.Dataset, fields: Mapping[str, fo.Field]) -> None:
     """Add the fields that are missing, by path. FiftyOne cannot load a sample with undeclared ones."""
     present = {path: dataset.get_field(path) for path in fields}
     for path, field in present.items():
-        kinds = [(type(each), getattr(each, "document_type", None)) for each in (field, fields[path])]
-        if field is not None and kinds[0] != kinds[1]:
-            raise WildfoError(
-                f"wildfo needs the field {path!r}, but {dataset.name!r} uses it for a {field}. Rename it."
-            )
+        if field is not None and len({(type(each), _document_of(each)) for each in (field, fields[path])}) > 1:
+            raise _taken(dataset, path)
         fields[path].null = True  # As FiftyOne's own are; otherwise a sample that lacks the value cannot be saved.
     for embedded in (False, True):
         if missing := {path: fields[path] for path in fields if present[path] is None and ("." in path) == embedded}:

@@ -34,7 +34,7 @@ def pending(selection: Selection, runs: Sequence[str]) -> Iterator[Job]:
 def _order(sample: Document) -> tuple[float, str, str]:
     size = sample.get("metadata") or {}
     aspect = (size.get("width") or 1) / (size.get("height") or 1)
-    return aspect, sample.get("sequence") or "", str(sample.get("captured_at"))
+    return aspect, str(sample.get("sequence")), str(sample.get("captured_at"))
 
 
 def values(predictions: Mapping[str, Prediction]) -> Document:

@@ -23,7 +23,17 @@ _RESERVED = {
     *standard_fields(),
     *dir(fo.Sample),
     *("id", "filepath", "tags", "metadata", "created_at", "last_modified_at", "frames", "split", "origin"),
-    *("width", "height", "latitude", "longitude", "hard_score", "hard_reasons", "clock_shift", PROPOSALS),
+    *(
+        "width",
+        "height",
+        "latitude",
+        "longitude",
+        "hard_score",
+        "hard_reasons",
+        "clock_shift",
+        "reviewed_at",
+        PROPOSALS,
+    ),
 }
 
 

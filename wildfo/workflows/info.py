@@ -10,6 +10,7 @@ from wildfo import progress, store
 from wildfo.boxes import Boxes
 from wildfo.display import Block, Result, Table, counted
 from wildfo.records import SPLITS, TRUTH
+from wildfo.store import husks
 from wildfo.workflows.runs import Runs, RunState, list_runs
 
 SPECIES = "species labels"
@@ -54,6 +55,7 @@ def info(target: store.Target | None = None) -> Datasets | Contents:
     if target is None:
         return Datasets(store.dataset_names())
     selection = store.select(target)
+    husks.mend(selection.dataset)
     runs = list_runs(selection).runs
     classes: dict[str, Counter[str]] = {source: Counter() for source in (TRUTH, SPECIES, *runs)}
     counts: Counter[str] = Counter()

@@ -19,7 +19,7 @@ from wildfo.inference.cluster import on_cluster
 from wildfo.inference.detector import Found
 from wildfo.inference.pipeline import Outcome, open_pipeline
 from wildfo.records import DEFAULT_THRESHOLD, Box, Prediction, RunInfo
-from wildfo.store import appearance, predictions, training_sets
+from wildfo.store import appearance, husks, predictions, training_sets
 from wildfo.workflows.zones import ignore_zones
 
 Models = str | Path | Sequence[str | Path] | Mapping[str, str | Path] | None
@@ -101,6 +101,7 @@ def predict(
     if not total:
         raise WildfoError("There are no images to predict on.")
     weights = resolve_models(models)
+    husks.mend(dataset)
     with ExitStack() as stack:
         for name in weights:
             stack.enter_context(store.changing_run(dataset, name))

@@ -56,7 +56,7 @@ def rename_run(target: store.Target, run: str, new: str) -> Runs:
     with store.changing_run(dataset, old.name), store.changing_run(dataset, name):
         check_unused(dataset, name)
         dataset.rename_sample_fields({field: name + field.removeprefix(old.name) for field in _fields(dataset, old)})
-        store.RUNS.write(dataset, {old.name: None, name: replace(old, name=name)})
+        store.RUNS.rename(dataset, old.name, name, replace(old, name=name))
         flags.move_spots(dataset, old.name, name)
         evaluations.rename_evaluations_of(dataset, old.name, name)
     appearance.tidy(dataset)
