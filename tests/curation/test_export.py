@@ -92,6 +92,11 @@ def test_boxes_accepted_unseen_never_score_a_model(photo, stored, tmp_path):
     assert set(rows(tmp_path / "out")) == ids(train, val)
 
 
+def test_a_val_split_without_checked_boxes_is_not_blamed_on_the_split(photo, stored, tmp_path):
+    dataset = stored(photo(FOX, "train"), photo(FOX, "val", origin=Origin.BULK))
+    assert "check some val images" in wildfo.export(dataset, tmp_path / "out").warnings[0]
+
+
 def test_new_images_of_a_held_out_site_stay_out_of_train(photo, stored, tmp_path):
     late, new = photo(FOX, site="a"), photo(FOX, site="b")
     dataset = stored(photo(FOX, "val", site="a"), late, new)

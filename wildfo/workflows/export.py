@@ -211,7 +211,8 @@ def _summary(written: TrainingSet, done: rounds.Round, before: Sequence[rounds.R
     left_out = Counter(written.left_out["reason"])
     warnings = []
     if "val" not in done.images:
-        warnings.append("This export has no val split, which a trainer needs. Run `wildfo split`, then export again.")
+        fix = "Box or check some val images in the App" if "val" in written.left_out["split"] else "Run `wildfo split`"
+        warnings.append(f"This export has no val split, which a trainer needs. {fix}, then export again.")
     if before and before[-1].held_out_digest != done.held_out_digest:
         warnings.append(f"val or test changed since round {before[-1].number}: scores from training do not compare.")
     if untrained := [name for name, count in boxes.items() if not count["train"] and any(count.values())]:
