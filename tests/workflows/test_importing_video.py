@@ -86,6 +86,9 @@ def test_results_for_a_clips_frames_get_those_very_frames(tmp_path, dataset_name
     records = stored(dataset_name, "md")
     assert [(each.clip_time, each.site, len(each.runs["md"].boxes)) for each in records] == [(0, "A", 0), (1.3, "A", 1)]
     assert len({each.sequence for each in records}) == 1
+    wildfo.import_source(tmp_path / "far/cards", dataset_name, frames="rate")
+    basis = wildfo.events(dataset_name).basis
+    assert (basis.images > 2, basis.unread_images) == (True, 0)
 
 
 def test_frames_stay_frames_when_their_export_is_imported(tmp_path, dataset_name):

@@ -16,6 +16,8 @@ SEQUENCE_GAP = timedelta(seconds=60)
 """A longer pause after the previous image starts a new sequence."""
 REUSED_NAME_GAP = timedelta(days=1)
 """Images that a source gave one sequence name, this far apart, belong to two triggers."""
+CLIP = pl.col("clip") + pl.col("filepath").str.replace(r"[^/\\]*$", "")
+"""What the frames of one clip share. Every card may have a clip at the same path, but their frames' folders differ."""
 
 _STAMP = "%Y%m%d-%H%M%S"
 _MADE = r"#(\d{8}-\d{6}|[0-9a-f]{12})$"
@@ -49,9 +51,7 @@ def corrections(images: pl.DataFrame) -> pl.DataFrame:
     `images` has id, deployment, width, height, filepath, clip, sequence and `camera_time`, which is uncorrected.
     """
     size = pl.format("{}x{}", pl.col("width").fill_null(0), pl.col("height").fill_null(0))
-    # Every card has a clip at the same path, but each clip's frames have a folder of their own.
-    clip = pl.col("clip") + pl.col("filepath").str.replace(r"[^/\\]*$", "")
-    images = images.select("id", "deployment", clip, "sequence", "camera_time", camera=pl.coalesce("deployment", size))
+    images = images.select("id", "deployment", CLIP, "sequence", "camera_time", camera=pl.coalesce("deployment", size))
     ours = pl.col("sequence").is_null() | pl.col("sequence").str.contains(_MADE)
     right = pl.concat([_by_gap(images.filter(ours).drop_nulls("camera_time")), _made_unique(images.filter(~ours))])
     return right.filter(pl.col("right").ne_missing(pl.col("sequence"))).select("id", sequence="right")

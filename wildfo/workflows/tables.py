@@ -15,6 +15,7 @@ from wildfo.store import flags
 from wildfo.survey import effort, sheets
 from wildfo.survey.activity import activity
 from wildfo.survey.events import INTERVAL_MINUTES, Event, Since, independent_events
+from wildfo.survey.sequences import CLIP
 from wildfo.survey.sightings import Sightings, sightings
 from wildfo.survey.tables import Basis, Events, SurveyTables
 
@@ -142,6 +143,11 @@ def _read(
     images = store.read(selection, columns, [field for field in (TRUTH if labels else None, name) if field])
     images = replace(images, table=images.table.with_columns(site=pl.coalesce("site", "deployment")))
     seen = sightings(images, name, threshold, labels=labels)
+    if info and not info.backend:
+        # Another tool picks its own frames of a clip. The clip is read, though wildfo's other frames have no result.
+        processed = pl.lit(pl.Series(images.boxes[info.name].known))
+        whole = pl.col("clip").is_not_null() & pl.col("processed").any().over(CLIP)
+        seen = replace(seen, images=seen.images.with_columns(processed=processed).with_columns(pl.col("read") | whole))
     table = seen.images
     if len(table) and not table["read"].any():
         raise WildfoError("None of these images has a label or a prediction yet. Run predict, or import labels.")
