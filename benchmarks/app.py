@@ -7,6 +7,7 @@ import argparse
 import os
 import statistics
 import time
+from functools import partial
 from pathlib import Path
 
 from benchmarks import harness  # isort: skip
@@ -16,8 +17,10 @@ from wildfo.display import Table
 
 DATASET = "survey"
 PANELS = {"Survey": "Daily activity", "Compare": "Confusion", "Curate": "Rounds"}
-"""Each with the title of a section that is drawn only once its numbers are there."""
+"""Each with the title of one of its sections."""
 KEYS = 20
+
+_DRAWN = 'title => document.querySelector(".wf-panel[aria-busy=false]")?.textContent.includes(title)'
 
 # Timed inside the page, from the key going down: until the panel answers, and until the next image takes keys.
 _TIME_KEY = """() => new Promise((done) => {
@@ -72,8 +75,9 @@ def _measure(visitor: Visitor) -> list[tuple[str, float, float | None]]:
             _settle(visitor)
             page.locator(".wf-opener").click()
             entry = page.locator(".wf-menu").get_by_role("button", name=panel, exact=True)
-            drawn = page.locator(".wf-panel h3", has_text=title)
-            rows.append((f"{panel} opens, {visit}", harness.timed(entry.click) + harness.timed(drawn.wait_for), 2.0))
+            seconds = harness.timed(entry.click)
+            seconds += harness.timed(partial(page.wait_for_function, _DRAWN, arg=title, polling=20))
+            rows.append((f"{panel} opens, {visit}", seconds, 2.0))
 
     for scope in ("the whole dataset", "the mined queue"):
         _settle(visitor)

@@ -59,7 +59,7 @@ class StopJob(foo.Operator):
 EVERYTHING = (*LOOP, *(step for steps in GROUPS.values() for step in steps), *PANELS, ReviewPanel, Menu, StopJob)
 
 
-def _entry(step: type) -> page.Block:
-    if step is StartReview:
+def _entry(step: type[foo.Operator]) -> page.Block:
+    if not issubclass(step, Step):
         return page.button("Review", page.execute("review")) | {"title": StartReview().config.description}
     return page.button(step.label, page.prompt(step.verb)) | {"title": step.__doc__}

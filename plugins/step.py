@@ -108,5 +108,5 @@ class Step(foo.Operator):
             form.say(jobs.message(error), blocking=True)
         return form
 
-    def _output(self, ctx: ExecutionContext, blocks: list[page.Block], **settings: object) -> object:
+    def _output(self, ctx: ExecutionContext, blocks: list[page.Block], **settings: Any) -> object:
         return ctx.ops.show_output(page.view(blocks, **settings).to_json(), {})

@@ -79,13 +79,14 @@ class Panel(foo.Panel):
         name, about = f"wildfo_{self.title.lower()}", type(self).__doc__
         return foo.PanelConfig(name, self.title, help_markdown=about, icon=self.icon, surfaces=self.surfaces)
 
-    def execute(self, ctx: ExecutionContext) -> object:
-        method = ctx.params.get("__method__")
+    def execute(self, ctx: ExecutionContext) -> None:
         try:
-            return self.on_show(ctx) if method == "on_show" else super().execute(ctx)  # A click needs no drawing.
+            if ctx.params.get("__method__") == "on_show":
+                self.on_show(ctx)  # A click needs no new drawing.
+            else:
+                super().execute(ctx)
         except Exception as error:
             ctx.ops.notify(jobs.message(error), variant="error")
-            return None
 
     def on_change_dataset(self, ctx: ExecutionContext) -> None:
         """Any event draws the panel anew. `on_refresh` and `on_poll` need no more than that, and so no method."""
@@ -98,6 +99,7 @@ class Panel(foo.Panel):
 
     def render(self, ctx: ExecutionContext) -> types.Property:
         settings: dict[str, Any] = {"panel": self.uri, "drawn": time.time()}
+        blocks: list[page.Block | None]
         try:
             if ctx.dataset is None:
                 blocks = [start_by_importing("No dataset is open.")]

@@ -51,7 +51,7 @@ class ReviewPanel(Panel):
                 sheet.dataset,
                 sample,
                 params["decision"],
-                run=sheet.run and sheet.run.name,
+                run=sheet.setting("run", sheet.runs),
                 label=label,
                 box_ids=selected,
                 sequence=bool(params.get("sequence")),

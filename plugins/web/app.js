@@ -32,7 +32,8 @@
     children: [beside("image", "fo-sample-modal-plugin"), beside("wildfo-review", "wildfo_review")],
   };
 
-  const run = (operator, params) => new Promise((callback) => operators.executeOperator(operator, params, { callback }));
+  const run = (operator, params) =>
+    new Promise((callback) => operators.executeOperator(operator, params, { callback }));
   const changed = () => window.dispatchEvent(new Event("wildfo-changed"));
 
   /** Resolves once the App has drawn a change that it makes in its own time, or has had a minute for it. */
@@ -56,7 +57,11 @@
       return {
         prompt: operators.usePromptOperatorInput(),
         setModalSpaces: spaces.useSpaces(state.constants.FIFTYONE_MODAL_SPACES_ID).updateSpaces,
-        read: window.recoil.useRecoilCallback(({ snapshot }) => (atom) => snapshot.getLoadable(atom).valueMaybe()),
+        read: window.recoil.useRecoilCallback(
+          ({ snapshot }) =>
+            (atom) =>
+              snapshot.getLoadable(atom).valueMaybe(),
+        ),
       };
     }
 
@@ -74,7 +79,9 @@
       }
       if (action.dataset) {
         operators.executeOperator("open_dataset", { dataset: action.dataset });
-        await until(() => hooks.read(state.datasetName) === action.dataset && document.querySelector("[data-cy=fo-grid]"));
+        await until(
+          () => hooks.read(state.datasetName) === action.dataset && document.querySelector("[data-cy=fo-grid]"),
+        );
       }
       if (action.view) {
         const kinds = (view) => JSON.stringify(view?.map((stage) => [stage._cls, stage._uuid]));

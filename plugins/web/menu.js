@@ -20,7 +20,8 @@ function useNewColours(colours) {
   React.useEffect(() => {
     const fields = scheme.fields ?? [];
     const added = colours.filter(([path]) => !fields.some((field) => field.path === path));
-    if (added.length) setScheme({ ...scheme, fields: [...fields, ...added.map(([path, fieldColor]) => ({ path, fieldColor }))] });
+    if (added.length)
+      setScheme({ ...scheme, fields: [...fields, ...added.map(([path, fieldColor]) => ({ path, fieldColor }))] });
   }, [colours]);
 }
 
@@ -41,32 +42,58 @@ export default function Menu() {
   const [anchor, setAnchor] = React.useState(null);
   const [all, setAll] = recoil.useRecoilState(showingAll);
   const chosen = recoil.useRecoilValue(threshold);
-  const rules = (override) => Object.fromEntries(thresholds.flatMap(([run, own]) => [
-    [`${run}.detections.confidence`, { range: [override ?? own, 1], none: true, wildfo: true }],
-    [`${run}.detections.suppressed`, { values: suppressed, exclude: true, wildfo: true }],
-  ]));
+  const rules = (override) =>
+    Object.fromEntries(
+      thresholds.flatMap(([run, own]) => [
+        [`${run}.detections.confidence`, { range: [override ?? own, 1], none: true, wildfo: true }],
+        [`${run}.detections.suppressed`, { values: suppressed, exclude: true, wildfo: true }],
+      ]),
+    );
   const browsing = all ? {} : rules(chosen);
   useHiding(state.attributeVisibility, browsing);
   useHiding(state.modalAttributeVisibility, recoil.useRecoilValue(reviewing) ? rules(null) : browsing);
 
-  const item = (kind) => ({ label, title, on }, at) =>
-    h(`button.${kind}`, { title, onClick: () => (setAnchor(null), act(on)) }, kind === "step" && h("kbd", null, at + 1), label);
+  const item =
+    (kind) =>
+    ({ label, title, on }, at) =>
+      h(
+        `button.${kind}`,
+        { title, onClick: () => (setAnchor(null), act(on)) },
+        kind === "step" && h("kbd", null, at + 1),
+        label,
+      );
   const corner = { vertical: "bottom", horizontal: "right" };
-  return h(React.Fragment, null,
+  return h(
+    React.Fragment,
+    null,
     h("button.opener", { "aria-haspopup": "menu", onClick: (event) => setAnchor(event.currentTarget) }, "wildfo ▾"),
-    h(window.__mui__.Popover, {
-      open: !!anchor,
-      anchorEl: anchor,
-      onClose: () => setAnchor(null),
-      anchorOrigin: corner,
-      transformOrigin: { ...corner, vertical: "top" },
-      transitionDuration: 0,
-    }, h("div.page.menu", { role: "menu" },
-      h("section", null, h("h3", null, "The loop"), h("div.row", null, ...loop.map(item("step")))),
-      h("section", null, h("h3", null, "Panels"), h("div.row", null, ...panels.map(item("button")))),
-      h("div.groups", null, ...groups.map(([title, entries]) =>
-        h("div", null, h("h3", null, title), ...entries.map(item("entry"))))),
-      h("label.control", null,
-        h("input", { type: "checkbox", checked: all, onChange: () => setAll(!all) }),
-        "Also draw boxes that are suppressed or below their run's threshold"))));
+    h(
+      window.__mui__.Popover,
+      {
+        open: !!anchor,
+        anchorEl: anchor,
+        onClose: () => setAnchor(null),
+        anchorOrigin: corner,
+        transformOrigin: { ...corner, vertical: "top" },
+        transitionDuration: 0,
+      },
+      h(
+        "div.page.menu",
+        { role: "menu" },
+        h("section", null, h("h3", null, "The loop"), h("div.row", null, ...loop.map(item("step")))),
+        h("section", null, h("h3", null, "Panels"), h("div.row", null, ...panels.map(item("button")))),
+        h(
+          "div.groups",
+          null,
+          ...groups.map(([title, entries]) => h("div", null, h("h3", null, title), ...entries.map(item("entry")))),
+        ),
+        h(
+          "label.control",
+          null,
+          h("input", { type: "checkbox", checked: all, onChange: () => setAll(!all) }),
+          "Also draw boxes that are suppressed or below their run's threshold",
+        ),
+      ),
+    ),
+  );
 }

@@ -5,21 +5,34 @@ import { announceChange, useFold, useListener, usePanel } from "./parts.js";
 
 const POLL_MILLISECONDS = 2000;
 
-export const draw = (blocks) => blocks.map((block, at) => h(BLOCKS[block.type], { ...block, key: block.title ?? at, cell: block }));
+export const draw = (blocks) =>
+  blocks.map((block, at) => h(BLOCKS[block.type], { ...block, key: block.title ?? at, cell: block }));
 const setting = (name, value) => ({ event: "on_setting", params: { name, value } });
 
 function Table({ columns, numeric, rows, more }) {
   const [shown, toggle] = useFold(rows);
-  const line = (kind, cells) => h("tr", null, ...cells.map((cell, at) => h(kind, { is: [numeric[at] && "number"] }, cell)));
+  const line = (kind, cells) =>
+    h("tr", null, ...cells.map((cell, at) => h(kind, { is: [numeric[at] && "number"] }, cell)));
   const content = (cell) =>
-    h(Mark, { cell, is: [cell.link && "link"] },
-      cell.colour && h(Dot, cell), cell.text, ...[range(cell.interval), cell.note].map((note) => note && h("small", null, note)));
-  return h("div.scroll", null,
-    h("table", null,
+    h(
+      Mark,
+      { cell, is: [cell.link && "link"] },
+      cell.colour && h(Dot, cell),
+      cell.text,
+      ...[range(cell.interval), cell.note].map((note) => note && h("small", null, note)),
+    );
+  return h(
+    "div.scroll",
+    null,
+    h(
+      "table",
+      null,
       h("thead", null, line("th", columns)),
-      h("tbody", null, ...shown.map((row) => line("td", row.map(content))))),
+      h("tbody", null, ...shown.map((row) => line("td", row.map(content)))),
+    ),
     toggle,
-    more > 0 && shown === rows && h("p.muted", null, `And ${more.toLocaleString("en")} more rows.`));
+    more > 0 && shown === rows && h("p.muted", null, `And ${more.toLocaleString("en")} more rows.`),
+  );
 }
 
 function Slider({ name, label, value }) {
@@ -28,14 +41,24 @@ function Slider({ name, label, value }) {
   React.useEffect(() => setMoved(value), [value]);
   const commit = () => moved !== value && perform(setting(name, moved));
   const input = { type: "range", min: 0.01, max: 0.99, step: 0.01, value: moved, onPointerUp: commit, onKeyUp: commit };
-  return h("label.control", null, label, h("input", { ...input, onChange: (event) => setMoved(+event.target.value) }), moved.toFixed(2));
+  return h(
+    "label.control",
+    null,
+    label,
+    h("input", { ...input, onChange: (event) => setMoved(+event.target.value) }),
+    moved.toFixed(2),
+  );
 }
 
 function Choice({ name, label, options, value }) {
   const perform = React.useContext(Acting);
   const onChange = ({ target }) => (target.blur(), perform(setting(name, target.value)));
-  return h("label.control", null, label,
-    h("select", { name, value, onChange }, ...options.map((option) => h("option", { value: option }, option))));
+  return h(
+    "label.control",
+    null,
+    label,
+    h("select", { name, value, onChange }, ...options.map((option) => h("option", { value: option }, option))),
+  );
 }
 
 function Section({ title, about, folded, blocks }) {
@@ -53,13 +76,33 @@ const BLOCKS = {
   crops: Crops,
   matrix: Matrix,
   meter: ({ label, done, total }) =>
-    h("div.meter", null,
+    h(
+      "div.meter",
+      null,
       label && h("span", null, label),
-      label && done > 0 && h("small", null, [done, total].filter(Boolean).map((n) => n.toLocaleString("en")).join(" of ")),
-      h("div.track", { role: "progressbar", is: [!total && "endless"] },
-        h("i.fill", { style: total ? { width: `${(100 * done) / total}%` } : {} }))),
+      label &&
+        done > 0 &&
+        h(
+          "small",
+          null,
+          [done, total]
+            .filter(Boolean)
+            .map((n) => n.toLocaleString("en"))
+            .join(" of "),
+        ),
+      h(
+        "div.track",
+        { role: "progressbar", is: [!total && "endless"] },
+        h("i.fill", { style: total ? { width: `${(100 * done) / total}%` } : {} }),
+      ),
+    ),
   notice: ({ text, tone, blocks = [] }) =>
-    h("div.notice", { is: [tone], role: tone === "error" ? "alert" : "status" }, h("span", null, text), ...draw(blocks)),
+    h(
+      "div.notice",
+      { is: [tone], role: tone === "error" ? "alert" : "status" },
+      h("span", null, text),
+      ...draw(blocks),
+    ),
   plot: Plot,
   row: ({ blocks }) => blocks.length > 0 && h("div.row", null, ...draw(blocks)),
   section: Section,
@@ -67,8 +110,13 @@ const BLOCKS = {
   table: Table,
   text: ({ text, muted }) => h("p", { is: [muted && "muted"] }, text),
   tiles: ({ cells }) =>
-    h("div.tiles", null, ...cells.map((cell) =>
-      h(Mark, { cell, is: ["tile", cell.alarm && "error"] }, h("b", null, cell.text), h("small", null, cell.label)))),
+    h(
+      "div.tiles",
+      null,
+      ...cells.map((cell) =>
+        h(Mark, { cell, is: ["tile", cell.alarm && "error"] }, h("b", null, cell.text), h("small", null, cell.label)),
+      ),
+    ),
 };
 
 function PanelPage({ page }) {
@@ -97,12 +145,23 @@ function PanelPage({ page }) {
       ? send("on_show", { which: action.show })
       : act(action.prompt ? { ...action, params: { images: "dataset", ...action.params } } : action);
   };
-  return h(Acting.Provider, { value: perform },
-    h("div.page.panel", { "aria-busy": (busy && !page.jobs) || !!page.outdated },
+  return h(
+    Acting.Provider,
+    { value: perform },
+    h(
+      "div.page.panel",
+      { "aria-busy": (busy && !page.jobs) || !!page.outdated },
       ...draw(page.blocks),
-      showing && filtered && h("div.showing", null,
-        h("span", null, `Showing: ${showing}`),
-        h("button.link", { onClick: () => operators.executeOperator("clear_view") }, "Show all"))));
+      showing &&
+        filtered &&
+        h(
+          "div.showing",
+          null,
+          h("span", null, `Showing: ${showing}`),
+          h("button.link", { onClick: () => operators.executeOperator("clear_view") }, "Show all"),
+        ),
+    ),
+  );
 }
 
 function Output({ page }) {
@@ -113,11 +172,24 @@ function Output({ page }) {
     return () => void (page.following && setTimeout(stopFollowing));
   }, [page.following]);
   const perform = (action) => {
-    if (!page.following && !action.download) [...document.querySelectorAll("[data-cy=operators-prompt-view-modal] button")].at(-1)?.click(); // Done.
+    if (!page.following && !action.download)
+      [...document.querySelectorAll("[data-cy=operators-prompt-view-modal] button")].at(-1)?.click(); // Done.
     act(action);
   };
-  return h(Acting.Provider, { value: perform },
-    h("div.page.output", { "data-outcome": page.outcome }, page.title && h("h2", null, page.title), ...draw(page.blocks)));
+  return h(
+    Acting.Provider,
+    { value: perform },
+    h(
+      "div.page.output",
+      { "data-outcome": page.outcome },
+      page.title && h("h2", null, page.title),
+      ...draw(page.blocks),
+    ),
+  );
 }
 
-export default ({ schema: { view: { page } } }) => h(page.panel ? PanelPage : Output, { page });
+export default ({
+  schema: {
+    view: { page },
+  },
+}) => h(page.panel ? PanelPage : Output, { page });

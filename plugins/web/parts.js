@@ -17,7 +17,10 @@ export const act = (action) => operators.executeOperator("@wildfo/wildfo/act", a
 export function h(kind, props, ...children) {
   if (typeof kind !== "string") return React.createElement(kind, props, ...children);
   const [tag, ...classes] = kind.split(".");
-  const className = [...classes, ...(props?.is ?? [])].filter(Boolean).map((name) => `wf-${name}`).join(" ");
+  const className = [...classes, ...(props?.is ?? [])]
+    .filter(Boolean)
+    .map((name) => `wf-${name}`)
+    .join(" ");
   return React.createElement(tag, { ...props, is: undefined, className }, ...children);
 }
 
@@ -36,7 +39,7 @@ export function Mark({ cell, is = [], children, ...props }) {
 
 export const Dot = ({ colour }) => h("i.dot", { style: { background: colour } });
 
-export const range = (interval) => interval?.[0] == null ? null : interval.map((end) => end.toFixed(2)).join(" to ");
+export const range = (interval) => (interval?.[0] == null ? null : interval.map((end) => end.toFixed(2)).join(" to "));
 
 /** The first rows of a long list, and a button for the rest. */
 export function useFold(rows) {

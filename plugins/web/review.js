@@ -1,8 +1,25 @@
 // The Review panel: what panels/review.py says of the open image, and the keys that decide about it.
 import { draw } from "./page.js";
-import { Acting, announceChange, Dot, h, operators, picture, React, recoil, reviewing, state, useListener, usePanel } from "./parts.js";
+import {
+  Acting,
+  announceChange,
+  Dot,
+  h,
+  operators,
+  picture,
+  React,
+  recoil,
+  reviewing,
+  state,
+  useListener,
+  usePanel,
+} from "./parts.js";
 
-export default function Review({ schema: { view: { page } } }) {
+export default function Review({
+  schema: {
+    view: { page },
+  },
+}) {
   const [send] = usePanel(page);
   const [sendKey, busy] = usePanel(page);
   const open = recoil.useRecoilValue(state.nullableModalSampleId);
@@ -28,7 +45,10 @@ export default function Review({ schema: { view: { page } } }) {
   const [fields, setFields] = recoil.useRecoilState(state.activeFields({ modal: true }));
   React.useEffect(() => () => setFields(fields), []);
   React.useEffect(() => void (page.fields && setFields(page.fields)), [page.fields?.join()]);
-  React.useEffect(() => void (page.fields?.some((field) => !fields.includes(field)) && setFields(page.fields)), [sample]);
+  React.useEffect(
+    () => void (page.fields?.some((field) => !fields.includes(field)) && setFields(page.fields)),
+    [sample],
+  );
   React.useEffect(() => {
     for (const changed of page.changed ?? []) {
       if (changed._id === open && sample === open) refreshSample(changed);
@@ -72,16 +92,20 @@ export default function Review({ schema: { view: { page } } }) {
     ...(selected.length === 0 && { escape: () => operators.executeOperator("close_sample") }),
     n: () => search.current.focus(),
   };
-  useListener("keydown", (event) => {
-    const typing = event.target.closest?.("input:not([type=checkbox]), textarea, select, [contenteditable]");
-    if (!sample || editing || typing || event.ctrlKey || event.metaKey || event.altKey) return;
-    // With Shift, or on a French keyboard, a digit's key gives another character.
-    const run = keys[event.code.match(/^Digit(\d)$/)?.[1] ?? event.key.toLowerCase()];
-    if (!run) return;
-    event.preventDefault();
-    event.stopPropagation();
-    if (!event.repeat || event.key.startsWith("Arrow")) run(event);
-  }, true);
+  useListener(
+    "keydown",
+    (event) => {
+      const typing = event.target.closest?.("input:not([type=checkbox]), textarea, select, [contenteditable]");
+      if (!sample || editing || typing || event.ctrlKey || event.metaKey || event.altKey) return;
+      // With Shift, or on a French keyboard, a digit's key gives another character.
+      const run = keys[event.code.match(/^Digit(\d)$/)?.[1] ?? event.key.toLowerCase()];
+      if (!run) return;
+      event.preventDefault();
+      event.stopPropagation();
+      if (!event.repeat || event.key.startsWith("Arrow")) run(event);
+    },
+    true,
+  );
 
   function name(event) {
     event.stopPropagation();
@@ -98,29 +122,75 @@ export default function Review({ schema: { view: { page } } }) {
 
   const perform = (action) => send(action.event, { ...action.params, sample: open });
   if (!sample) return h(Acting.Provider, { value: perform }, h("div.page", null, ...draw(page.blocks)));
-  return h(Acting.Provider, { value: perform },
-    h("div.page.review", { "data-sample": sample, "aria-busy": !ready },
-      h("div", null,
-        h("h3", null, page.position?.map((n) => n.toLocaleString("en")).join(" of "), page.reviewed && h("small.success", null, "reviewed")),
-        h("p.muted", null, page.where)),
+  return h(
+    Acting.Provider,
+    { value: perform },
+    h(
+      "div.page.review",
+      { "data-sample": sample, "aria-busy": !ready },
+      h(
+        "div",
+        null,
+        h(
+          "h3",
+          null,
+          page.position?.map((n) => n.toLocaleString("en")).join(" of "),
+          page.reviewed && h("small.success", null, "reviewed"),
+        ),
+        h("p.muted", null, page.where),
+      ),
       h("div.keys", null, ...Object.entries(actions).map(([letter, action]) => key(letter.toUpperCase(), ...action))),
-      h("div.notice.said", { role: "status", is: [editing ? "info" : said.current?.tone] },
-        editing ? "The keys rest while you edit. Choose Explore to go on." : said.current?.text ?? "Each decision is saved at once."),
+      h(
+        "div.notice.said",
+        { role: "status", is: [editing ? "info" : said.current?.tone] },
+        editing
+          ? "The keys rest while you edit. Choose Explore to go on."
+          : (said.current?.text ?? "Each decision is saved at once."),
+      ),
       ...draw(page.blocks),
-      h("section", null,
+      h(
+        "section",
+        null,
         ...page.facts.map((fact) => h("p", null, h(Dot, fact), h("b", null, `${fact.name}: `), fact.text)),
         page.run && draw([page.run]),
-        page.reasons.length > 0 && h("ul.muted", null, ...page.reasons.map((reason) => h("li", null, reason)))),
-      h("section", null,
+        page.reasons.length > 0 && h("ul.muted", null, ...page.reasons.map((reason) => h("li", null, reason))),
+      ),
+      h(
+        "section",
+        null,
         h("h3", null, "Species", h("small", null, "for the selected boxes, or all")),
         h("div.keys", null, ...species.slice(0, page.keys).map((label, at) => key(at + 1, label, keys[at + 1]))),
-        h("label.key", null, h("kbd", null, "N"),
-          h("input", { ref: search, list: "wf-species", placeholder: "Another name, then Enter", onKeyDown: name })),
-        h("datalist", { id: "wf-species" }, ...species.map((value) => h("option", { value })))),
-      frames.length > 1 && h("section", null,
-        h("label.control", null,
-          h("input", { type: "checkbox", checked: sequence, onChange: () => setSequence(!sequence) }),
-          "Whole sequence (or hold Shift)"),
-        h("div.frames", null, ...frames.map(({ id, filepath }) =>
-          h("img", { src: picture(filepath), loading: "lazy", decoding: "async", is: [id === sample && "current"] }))))));
+        h(
+          "label.key",
+          null,
+          h("kbd", null, "N"),
+          h("input", { ref: search, list: "wf-species", placeholder: "Another name, then Enter", onKeyDown: name }),
+        ),
+        h("datalist", { id: "wf-species" }, ...species.map((value) => h("option", { value }))),
+      ),
+      frames.length > 1 &&
+        h(
+          "section",
+          null,
+          h(
+            "label.control",
+            null,
+            h("input", { type: "checkbox", checked: sequence, onChange: () => setSequence(!sequence) }),
+            "Whole sequence (or hold Shift)",
+          ),
+          h(
+            "div.frames",
+            null,
+            ...frames.map(({ id, filepath }) =>
+              h("img", {
+                src: picture(filepath),
+                loading: "lazy",
+                decoding: "async",
+                is: [id === sample && "current"],
+              }),
+            ),
+          ),
+        ),
+    ),
+  );
 }

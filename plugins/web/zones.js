@@ -11,12 +11,21 @@ export default function Zones({ schema: { view }, fullData, onChange }) {
     const snapped = shares.map((share) => (share < 0.02 ? 0 : share > 0.98 ? 1 : +share.toFixed(3)));
     onChange(view.field, `${typed} ${snapped}`.trim());
   }
-  return h("div.page.zones", null,
-    h("div", null,
+  return h(
+    "div.page.zones",
+    null,
+    h(
+      "div",
+      null,
       h("img", { src: picture(view.picture) }),
-      h("svg", { viewBox: "0 0 1 1", preserveAspectRatio: "none", onClick: add },
+      h(
+        "svg",
+        { viewBox: "0 0 1 1", preserveAspectRatio: "none", onClick: add },
         ...view.polygons.map((polygon) => h("polygon.stored", { points: polygon.join(" ") })),
         h("polygon", { points: corners.join(" ") }),
-        ...corners.map((corner) => h("path", { d: `M${corner}h0` })))),
-    h("button.link", { onClick: () => onChange(view.field, "") }, "Start again"));
+        ...corners.map((corner) => h("path", { d: `M${corner}h0` })),
+      ),
+    ),
+    h("button.link", { onClick: () => onChange(view.field, "") }, "Start again"),
+  );
 }

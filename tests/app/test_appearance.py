@@ -83,6 +83,18 @@ def test_what_the_user_changed_stays(dataset_name):
     assert dataset.app_config.sidebar_groups[0].paths == ["site", "run"]
 
 
+def test_thousands_of_classes_and_fields_of_other_types_do_not_stop_it(dataset_name):
+    dataset = store.open_dataset(dataset_name, create=True)
+    store.register_run(dataset, RunInfo("classifier", tuple(f"species {number}" for number in range(3000))))
+    store.insert(dataset, [ImageRecord("/a", species=[Species("species 999")])])
+    appearance.tidy(dataset)
+    assert "species 999" in dataset.label_schemas["ground_truth"]["classes"]
+    other = fo.Dataset(f"{dataset_name}-other")
+    other.add_sample(fo.Sample("/a.jpg", ground_truth=fo.Classification(label="fox"), species="fox", sequence=3))
+    appearance.tidy(other)
+    assert other.label_schemas == {} and other.has_workspace("Survey")
+
+
 def test_a_dataset_made_without_wildfo_opens_too(plugin, dataset_name):
     dataset = fo.Dataset(dataset_name)
     box = fo.Detection(label="fox", bounding_box=list(PLACE), confidence=0.9)

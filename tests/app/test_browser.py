@@ -135,7 +135,7 @@ def test_a_rotated_images_box_is_on_the_animal_and_only_boxes_that_count_are_dra
 
     visitor.open(f"datasets/{dataset_name}?workspace=survey")
     expect(visitor.panel.locator(".wf-name").first).to_have_text(name)
-    visitor.cy("looker").click(position={"x": 60, "y": 150})
+    visitor.open(f"datasets/{dataset_name}?id={dataset.first().id}")
     expect(visitor.cy("modal")).to_be_visible()
 
     def extent(colour):

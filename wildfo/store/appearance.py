@@ -10,11 +10,11 @@ from fiftyone.core.utils import to_slug
 from pymongo import IndexModel
 
 from wildfo import files
-from wildfo.labels import ANIMAL, PERSON
+from wildfo.labels import ANIMAL, GENERIC_CLASSES, PERSON
 from wildfo.records import TRUTH, RunInfo
 from wildfo.store import states
 from wildfo.store.catalog import Catalog
-from wildfo.store.datasets import samples
+from wildfo.store.datasets import detection_fields, samples
 from wildfo.store.documents import error_field
 from wildfo.store.marks import REASONS, SCORE
 from wildfo.store.runs import PROPOSALS, stored_runs
@@ -27,6 +27,9 @@ WORKSPACES = {"Survey": "wildfo_survey", "Compare": "wildfo_compare", "Curate": 
 """Each shows the grid beside one panel."""
 
 INDEXED = ("site", "deployment", "sequence", "captured_at", "tags", states.BOX_LABEL, states.SPECIES_LABEL)
+
+MAX_EDITOR_CLASSES = 1000
+"""FiftyOne refuses more."""
 
 _STOCK_GROUPS = ("metadata", "labels", "primitives", "other")
 _FOLDED_GROUPS = ("files", "metadata", "primitives", "other")
@@ -61,8 +64,10 @@ def colours(dataset: fo.Dataset) -> dict[str, str]:
 
 
 def editor_classes(labels: Sequence[str], runs: Sequence[RunInfo]) -> list[str]:
-    """The names that a person can give a box."""
-    return sorted((name for name, kind in states.kinds(labels, runs).items() if kind), key=str.casefold)
+    """The names that a person can pick for a box. Where a classifier knows too many, those in use go first."""
+    used = {*labels, *GENERIC_CLASSES}
+    names = sorted((name for name, kind in states.kinds(labels, runs).items() if kind), key=lambda n: n not in used)
+    return sorted(names[:MAX_EDITOR_CLASSES], key=str.casefold)
 
 
 def workspace(panel: str) -> fo.Space:
@@ -153,7 +158,7 @@ def _colour(dataset: fo.Dataset, runs: Sequence[RunInfo], made: dict[str, str]) 
 def _set_up_editor(dataset: fo.Dataset, classes: list[str], made: dict[str, str]) -> None:
     # Written out, because a generated schema would offer the marks of evaluations for editing.
     wanted = {"type": "detections", "component": "dropdown", "classes": classes, "attributes": []}
-    for field in filter(dataset.has_sample_field, (TRUTH, PROPOSALS)):
+    for field in [name for name in detection_fields(dataset) if name in (TRUTH, PROPOSALS)]:
 
         def put(field: str = field) -> None:
             dataset.set_label_schemas({**dataset.label_schemas, field: wanted})

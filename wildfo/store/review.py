@@ -118,7 +118,8 @@ def undo(dataset: fo.Dataset) -> tuple[str, list[str], int]:
 def _labels(record: ImageRecord) -> str:
     """What a person can edit, without the marks that an evaluation adds."""
     boxes = record.boxes and [replace(box, origin=None) for box in record.boxes]
-    return repr((boxes, record.species and [(label.label, label.level, label.count) for label in record.species]))
+    species = None if record.species is None else [(each.label, each.level, each.count) for each in record.species]
+    return repr((boxes, species))
 
 
 def _log(dataset: fo.Dataset) -> ExecutionStore:

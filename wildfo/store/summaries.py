@@ -83,8 +83,8 @@ def calendar(dataset: fo.Dataset) -> Calendar | None:
     for left_out in (doubted, []):
         query = {"captured_at": {"$type": "date"}, "deployment": {"$nin": left_out}}
         ends = [samples(dataset).find_one(query, ["captured_at"], sort=[("captured_at", way)]) for way in (1, -1)]
-        if all(ends):
-            first, last = (end["captured_at"].date() for end in ends)
+        if dates := [end["captured_at"].date() for end in ends if end]:
+            first, last = dates[0], dates[-1]
             span = (last - first).days
             days = next((days for days in PERIOD_DAYS if span // days < MAX_PERIODS), PERIOD_DAYS[-1])
             return Calendar(first, days, span // days + 1)
@@ -138,7 +138,7 @@ def queue(dataset: fo.Dataset, tag: str, run: RunInfo | None) -> list[Document]:
         "reviewed": {"$and": [f"${REVIEWED}"]},
         SCORE: 1,
     }
-    stages = [{"$match": {"tags": {"$eq": tag}}}, {"$project": image}, {"$sort": {SCORE: -1, "_id": 1}}]
+    stages: list[Document] = [{"$match": {"tags": {"$eq": tag}}}, {"$project": image}, {"$sort": {SCORE: -1, "_id": 1}}]
     return list(samples(dataset).aggregate(stages, allowDiskUse=True))
 
 
