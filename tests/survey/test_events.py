@@ -98,3 +98,9 @@ def test_nothing_found_is_a_result_but_nothing_processed_is_not(stored, image):
     for options in ({"interval": -1}, {"interval": float("nan")}, {"since": "noon"}, {"conf": 25}, {"out": "a.jpg"}):
         with pytest.raises(wildfo.UsageError):
             wildfo.events(dataset, **options)
+
+
+def test_saving_renamed_labels_confirms_no_blank(stored, image):
+    dataset = stored([image(0, ["fox"]), image(60, boxes=[Box("dear", (0.1, 0.1, 0.2, 0.2))])])
+    dataset.map_labels("ground_truth", {"dear": "deer"}).save()
+    assert [event.species for event in wildfo.events(dataset).events] == ["deer", "fox"]

@@ -1,17 +1,10 @@
-"""The names that a dataset's labels use."""
+"""The scientific names that a dataset's labels state."""
 
 from collections import defaultdict
 
 import fiftyone as fo
 
-from wildfo.records import TRUTH
 from wildfo.store.datasets import samples
-
-
-def true_classes(dataset: fo.Dataset) -> list[str]:
-    """Every label of a true box or of a species, sorted."""
-    paths = (f"{TRUTH}.detections.label", "species.classifications.label")
-    return sorted({label for path in paths for label in samples(dataset).distinct(path) if label})
 
 
 def scientific_names(dataset: fo.Dataset) -> dict[str, str]:

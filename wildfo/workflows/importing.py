@@ -17,7 +17,7 @@ from wildfo.media.headers import MISSING
 from wildfo.media.selection import FRAMES_PER_SECOND, MOTION, FrameChoice
 from wildfo.memory import without_gc
 from wildfo.records import Deployment, ImageRecord, RunInfo
-from wildfo.store import appearance, imports
+from wildfo.store import appearance, husks, imports
 from wildfo.store.runs import check_unused
 from wildfo.workflows import deployments as deployment_records
 from wildfo.workflows import stand_ins
@@ -161,6 +161,7 @@ def _import(
         raise WildfoError(f"{label} holds no images or clips.{_reasons(source.left_out)}")
     with store.exclusive(name, ACTIVITY):
         dataset = store.open_dataset(name, create=True)
+        husks.mend(dataset)
         if first:
             tally = _add_images(dataset, source, chain(first, records), choice, layout, site, deployment)
             if tally.contents.clips:

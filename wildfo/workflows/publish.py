@@ -16,7 +16,7 @@ from wildfo.formats.copies import WITHHELD, Copier, flat_name
 from wildfo.formats.target import Export, Item, PublishOptions, below
 from wildfo.labels import PERSON, generic_class
 from wildfo.records import Box, Deployment, ImageRecord, Location, Prediction, RunInfo
-from wildfo.store import vocabulary
+from wildfo.store import states, vocabulary
 from wildfo.workflows.merging import REPLACED
 
 MEDIA = ("copy", "link", "none")
@@ -176,7 +176,7 @@ def _export(selection: store.Selection, format: str, options: PublishOptions, ru
         deployments=deployments,
         media_root=_common(roots) if options.media == "none" else None,
         # From the whole dataset, so that the exports of its splits number their classes alike.
-        classes=vocabulary.true_classes(dataset) if format == "coco" else [],
+        classes=states.labels_in_use(dataset) if format == "coco" else [],
         scientific_names=vocabulary.scientific_names(dataset) if format == "camtrap-dp" else {},
     )
 

@@ -7,6 +7,7 @@ from collections import defaultdict
 from dataclasses import replace
 from datetime import timedelta
 from pathlib import Path
+from typing import Any
 
 import fiftyone as fo
 
@@ -35,7 +36,8 @@ def retire(dataset: fo.Dataset) -> int:
     for frame in store.records(imports.frames(dataset).having("clip", [clips[at][0] for at in found if at >= 0]), runs):
         frames[Path(frame.filepath).parent].append(frame)
     corrections = {name: each.clock_correction for name, each in store.DEPLOYMENTS.read(dataset).items()}
-    writes, retired = [], []
+    writes: list[Any] = []
+    retired = []
     for stand_in, index in zip(stand_ins, found, strict=True):
         if stand_in.captured_at:
             stand_in.captured_at -= corrections.get(str(stand_in.deployment), timedelta())

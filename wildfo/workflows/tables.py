@@ -11,7 +11,7 @@ from wildfo import store
 from wildfo.display import counted
 from wildfo.errors import UsageError, WildfoError
 from wildfo.records import TRUTH, Deployment, RunInfo
-from wildfo.store import flags
+from wildfo.store import flags, husks
 from wildfo.survey import effort, sheets
 from wildfo.survey.activity import activity
 from wildfo.survey.events import INTERVAL_MINUTES, Event, Since, independent_events
@@ -137,6 +137,7 @@ def _read(
         raise UsageError(f"The interval is measured since {' or '.join(Since)}, not {since!r}.")
     if conf is not None and not 0 <= conf <= 1:
         raise UsageError(f"A confidence lies between 0 and 1, not {conf}.")
+    husks.mend(selection.dataset)
     info = _run(selection, run, labels)
     name, threshold = (info.name, info.threshold if conf is None else conf) if info else (None, None)
     columns = ["site", "deployment", "captured_at", "filepath", "clip", *(("species", "origin") if labels else ())]
