@@ -265,7 +265,7 @@ def test_networks(plugin, dataset, tmp_path):
     ],
 )
 def test_training(plugin, tmp_path, step, params):
-    data = write_training_set(tmp_path / "data", images=12, seed=0)
+    data = write_training_set(tmp_path / "data", images=24, seed=0)
     small = {"data": path(data), "out": str(tmp_path / "out"), "epochs": 1, "more": True, "imgsz": 64, "device": "cpu"}
     plugin.done(step, None, small | params)
     assert list((tmp_path / "out").rglob("*.pt"))

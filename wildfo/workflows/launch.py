@@ -19,7 +19,7 @@ from fiftyone.core.utils import to_slug
 
 from wildfo import files, progress, store
 from wildfo.errors import UsageError, WildfoError
-from wildfo.store import appearance
+from wildfo.store import appearance, husks
 from wildfo.workflows import overview
 from wildfo.workflows.review import chosen_run
 
@@ -175,6 +175,7 @@ def _outdated(folder: Path) -> dict[Path, bytes]:
 def _first_sight(name: str, view: str | None, workspace: str | None) -> str:
     """The part of the address that opens a dataset."""
     dataset = store.open_dataset(name)
+    husks.mend(dataset)
     appearance.tidy(dataset)
     for kind, asked, known in (
         ("saved view", view, dataset.list_saved_views()),
