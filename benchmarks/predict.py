@@ -28,6 +28,7 @@ from wildfo import store
 from wildfo.inference import loading, registry
 from wildfo.inference.detector import letterbox
 from wildfo.media.decode import read_image
+from wildfo.models.checkpoints import load_network, save_network
 from wildfo.records import CONFIDENCE_FLOOR, ImageRecord
 
 PEERS = ("openvino", "torch", "fiftyone")
@@ -50,8 +51,6 @@ def dataset_of(photos: list[Path], images: int, folder: Path) -> fo.Dataset:
 def contenders(checkpoint: Path, peers: list[str], int8: bool, scratch: Path) -> dict[str, Contender]:
     import torch
     from ultralytics import YOLO
-
-    from wildfo.models import network  # noqa: F401  (lets Ultralytics load the papers' blocks)
 
     def with_ultralytics(model: YOLO, dataset: fo.Dataset) -> None:
         folder = Path(dataset.first().filepath).parent
@@ -102,10 +101,16 @@ def main() -> None:
     parser.add_argument("--images", type=int, default=300)
     parser.add_argument("--rounds", type=int, default=2)
     parser.add_argument("--peers", nargs="*", choices=PEERS, default=list(PEERS))
+    parser.add_argument("--imgsz", type=int, help="In place of the size that the checkpoint was trained at.")
     parser.add_argument("--int8", action="store_true")
     options = parser.parse_args()
 
     with harness.workspace() as scratch:
+        if options.imgsz:
+            network = load_network(options.checkpoint)
+            network.args["imgsz"] = options.imgsz
+            options.checkpoint = scratch / f"{options.checkpoint.stem}-{options.imgsz}.pt"
+            save_network(network, options.checkpoint)
         runners = contenders(options.checkpoint, options.peers, options.int8, scratch)
         for number, folder in enumerate(options.folders):
             photos = sorted(path for path in folder.rglob("*") if path.suffix.lower() in (".jpg", ".jpeg"))

@@ -1,6 +1,7 @@
 """The database stops in the middle of a command."""
 
 import os
+import socket
 import subprocess
 import sys
 import time
@@ -8,7 +9,7 @@ from pathlib import Path
 
 import pymongo
 
-from wildfo.store.scratch import free_port, scratch_server
+from wildfo.store.scratch import scratch_server
 
 PREDICT = """
 import sys, wildfo, wildfo.workflows.predict as predict
@@ -20,7 +21,8 @@ app(["predict", "survey", "--model", "demo-aps"])
 
 
 def test_predict_ends_with_a_message_and_then_resumes(mongod, survey, tmp_path):
-    port = free_port()
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
     address = f"mongodb://127.0.0.1:{port}/?serverSelectionTimeoutMS=1500"
     environment = {**os.environ, "FIFTYONE_DATABASE_URI": address, "FIFTYONE_DATABASE_NAME": "outage"}
     command = [sys.executable, "-c", PREDICT, Path(survey.records[0].source_root)]

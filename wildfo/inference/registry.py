@@ -64,6 +64,7 @@ class Weights:
     """A checkpoint, or the folder of a model from the hub."""
     input_size: int | None = None
     classes: tuple[str, ...] | None = None
+    trained_on: dict[str, str] | None = None
 
     @property
     def from_hub(self) -> bool:
@@ -118,7 +119,7 @@ def resolve(model: str | Path) -> Weights:
         return Weights(text, name, path, entry.input_size, entry.classes)
     if name in DEMO_MODELS:
         path = Path(__file__).parents[1] / "demo" / DEMO_MODELS[name]
-        return Weights(name, path.stem, path)
+        return Weights(name, path.stem, path, trained_on={"path": "other paintings than the demo's survey"})
     path = Path(os.path.normpath(Path(text).expanduser().absolute()))
     if not path.is_file():
         known = ", ".join([*entries, *DEMO_MODELS])

@@ -134,10 +134,15 @@ def origin_of(label: Document) -> Origin:
     return _ORIGINS.get(label.get("origin", ""), Origin.PERSON)
 
 
+def sides_of(box: Document) -> Sequence[float]:
+    """FiftyOne stores a box with any number of sides. One that has not four has no area."""
+    return sides if len(sides := box.get("bounding_box") or ()) == len(NO_BOX) else NO_BOX
+
+
 def to_box(document: Document, *, truth: bool) -> Box:
     return Box(
         label=document.get("label") or NO_LABEL,
-        xywh=tuple(document.get("bounding_box") or NO_BOX),  # type: ignore[arg-type]
+        xywh=tuple(sides_of(document)),  # type: ignore[arg-type]
         confidence=document.get("confidence"),
         origin=origin_of(document) if truth else None,
         crowd=bool(document.get("iscrowd")),

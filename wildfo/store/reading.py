@@ -142,7 +142,7 @@ def to_boxes(values: list[Document | None], extra: Sequence[str] = (), raw: bool
     if raw:
         before = np.array([box.get("raw_confidence") for box in flat], dtype=float)
         confidence = np.where(np.isnan(before), confidence, before)
-    sides = chain.from_iterable([box.get("bounding_box") or documents.NO_BOX for box in flat])
+    sides = chain.from_iterable(map(documents.sides_of, flat))
     boxes = Boxes(
         known=np.array([value is not None for value in values], dtype=bool),
         image=np.repeat(np.arange(len(values), dtype=np.int32), counts),

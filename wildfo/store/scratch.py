@@ -12,11 +12,6 @@ from wildfo.errors import WildfoError
 START_SECONDS = 60
 
 
-def free_port() -> int:
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return int(probe.getsockname()[1])
-
-
 @contextmanager
 def scratch_server(mongod: Path, folder: Path, port: int) -> Iterator[subprocess.Popen]:
     """Run a mongod with its data in `folder` until the block ends."""

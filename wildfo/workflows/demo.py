@@ -20,7 +20,6 @@ from wildfo.workflows.runs import delete_run
 
 DATASET = "wildfo-demo"
 HELD_OUT_SITES = {"lakeside": "val", "birches": "test"}
-"""The other sites get no tag: the detectors have seen none of them, and an export takes them for training anyway."""
 UNLABELLED_DAYS = timedelta(days=5)
 """The survey's last days come without boxes, as the newest cards do, so that there is something to review."""
 
@@ -71,7 +70,7 @@ def _paint_and_import(folder: Path) -> None:
     newest = max(record.captured_at for record in survey.records if record.captured_at)
     first_unlabelled = (newest - UNLABELLED_DAYS).date()
     for record in survey.records:
-        record.tags = [split for site, split in HELD_OUT_SITES.items() if site == record.site]
+        record.tags = [HELD_OUT_SITES.get(record.site or "", "train")]
         if record.captured_at and record.captured_at.date() >= first_unlabelled:
             record.boxes = record.origin = None
     import_records(survey.records, DATASET, deployments=survey.deployments, source="the synthetic survey")

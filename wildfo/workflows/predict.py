@@ -183,7 +183,7 @@ def _describe(name: str, setup: loading.Setup, skip_unchanged: bool) -> RunInfo:
         parameters=setup.description.parameters,
         size_bytes=sum(path.stat().st_size for path in weights.files),
         options={"skip_unchanged": True} if skip_unchanged else {},
-        trained_on=setup.description.trained_on,
+        trained_on=weights.trained_on or setup.description.trained_on,
     )
 
 
