@@ -23,7 +23,8 @@ KEYS = 20
 _DRAWN = 'title => document.querySelector(".wf-panel[aria-busy=false]")?.textContent.includes(title)'
 
 # Timed inside the page, from the key going down: until the panel answers, and until the next image takes keys.
-_TIME_KEY = """() => new Promise((done) => {
+_TIME_KEY = """() => new Promise((done, fail) => {
+    setTimeout(fail, 60_000, "The key got no answer.");
     const shown = (state = "") => document.querySelector(`.wf-review${state}`)?.dataset.sample ?? before;
     const before = document.querySelector(".wf-review").dataset.sample;
     const [start, seconds] = [performance.now(), []];

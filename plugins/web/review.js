@@ -32,7 +32,9 @@ export default function Review({
   const waiting = React.useRef(false);
   const search = React.useRef();
   const said = React.useRef();
-  said.current = page.said ?? said.current;
+  // The App keeps a closed panel's last page, and what that asked for was done then.
+  const leftOver = React.useRef(page.drawn).current === page.drawn;
+  if (!leftOver) said.current = page.said ?? said.current;
   const { sample, frames = [] } = page;
   // A new name goes last, so that no species changes its key under the user's fingers.
   const names = React.useRef([]);
@@ -50,6 +52,7 @@ export default function Review({
     [sample],
   );
   React.useEffect(() => {
+    if (leftOver) return;
     for (const changed of page.changed ?? []) {
       if (changed._id === open && sample === open) refreshSample(changed);
       else updateSamples([[changed._id, changed]]);

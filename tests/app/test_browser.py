@@ -153,6 +153,17 @@ def test_a_rotated_images_box_is_on_the_animal_and_only_boxes_that_count_are_dra
     assert extent(colours["faint"]) is None and extent(colours["rock"]) is None
 
 
+def test_review_opened_again_starts_at_its_own_first_image(visitor, worked):
+    first = worked.values("id")[:2]
+    visitor.open(f"datasets/{worked.name}")
+    for _ in range(2):
+        visitor.menu("Review")
+        expect(visitor.review).to_have_attribute("data-sample", first[0])
+        assert visitor.press("s") == first[1]
+        visitor.page.keyboard.press("Escape")
+        expect(visitor.cy("modal")).to_have_count(0)
+
+
 def test_the_app_listens_on_loopback_and_its_worker_runs_scheduled_jobs(app, plugin, dataset):
     processes = [each for service in app.services for each in service.child.children(recursive=True)]
     listening = [each.laddr for process in processes for each in process.net_connections() if each.status == "LISTEN"]
