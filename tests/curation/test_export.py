@@ -267,3 +267,10 @@ def test_other_formats_are_passed_on(photo, stored, tmp_path, cli):
     cli("export", dataset.name, tmp_path / "table.csv", "--format", "csv", "--tag", "hard")
     text = (tmp_path / "table.csv").read_text(encoding="utf-8")
     assert "fox" in text and "hare" not in text
+
+
+def test_an_image_with_only_suppressed_boxes_is_no_blank(photo, stored, tmp_path):
+    kept, hidden = photo(FOX), photo([Box("fox", SPOT, suppressed=("ignore zone",))])
+    result = wildfo.export(stored(kept, hidden), tmp_path / "out")
+    assert in_split(tmp_path / "out", "train") == ids(kept)
+    assert result.left_out == {"all their true boxes are suppressed": 1}

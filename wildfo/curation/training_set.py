@@ -64,7 +64,7 @@ def plan(
     """Fill `train` from the chosen images, and `val` and `test` from all.
 
     Args:
-        images: the whole dataset, with `COLUMNS`, its ground truth, and `unnamed`: whether a box lacks a label.
+        images: the whole dataset, with `COLUMNS`, its ground truth, and whether a box is `unnamed` or `flagged`.
         chosen: the images for training.
         earlier: the images that earlier rounds trained on. With those tagged `train`, they can be replayed.
         replay: how many of those to add per chosen image.
@@ -79,6 +79,7 @@ def plan(
         UNBOXED: ~truth.known,
         "their file is missing, unreadable or replaced": table["media_error"].is_not_null().to_numpy(),
         "a box has no label": table["unnamed"].to_numpy(),
+        "all their true boxes are suppressed": table["flagged"].to_numpy() & (truth.counts == 0),
         "their boxes have no area": (truth.counts > 0) & (boxes.counts == 0),
         "they hold a crowd box, which YOLO labels cannot express": crowded,
         "held out, but their boxes were accepted unseen": held & table["origin"].eq_missing(Origin.BULK).to_numpy(),

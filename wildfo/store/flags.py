@@ -164,3 +164,8 @@ def _updates(field: str, rows: pl.DataFrame) -> Iterator[UpdateOne]:
                 if box["differs"][name]:
                     update["$unset" if value is None or value == [] else "$set"][f"{path}.{name}"] = value
         yield UpdateOne(where, update)
+
+
+def with_suppressed(selection: Selection, field: str) -> Selection:
+    """The images that have a suppressed box in a field."""
+    return selection.matching({f"{field}.detections.suppressed.0": {"$exists": True}})

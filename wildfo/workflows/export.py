@@ -23,7 +23,7 @@ from wildfo.formats.registry import WRITABLE
 from wildfo.formats.target import PublishOptions
 from wildfo.labels import PERSON, generic_class, is_blank
 from wildfo.records import SPLITS, TRUTH
-from wildfo.store import husks, marks, rounds
+from wildfo.store import flags, husks, marks, rounds
 from wildfo.store.documents import NO_LABEL
 
 FORMATS = ("yolo", *WRITABLE)
@@ -170,7 +170,11 @@ def _read(
     order = [*(before[-1].classes if before else ()), *declared]
     classes, names = training_set.class_names([*declared, *images.boxes[TRUTH].classes], order, rename, any_animal)
     truth = images.boxes[TRUTH]
-    table = images.table.with_columns(unnamed=pl.Series(truth.with_classes([NO_LABEL], names).counts > 0))
+    flagged = store.read(flags.with_suppressed(selection.whole(), TRUTH)).table["id"]
+    table = images.table.with_columns(
+        unnamed=pl.Series(truth.with_classes([NO_LABEL], names).counts > 0),
+        flagged=pl.col("id").is_in(flagged.implode()),
+    )
     # As in an evaluation, a box that says `empty` is no object.
     truth = truth.with_classes([name for name in classes if name != NO_LABEL and not is_blank(name)], names)
     return Images(table, {TRUTH: truth}), {old: new for old, new in names.items() if old != new}

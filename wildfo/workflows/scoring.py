@@ -72,9 +72,9 @@ def read_run(
     trained = trained_fingerprints(selection.dataset, run)
     sites = run.trained_on.get("sites") if run.trained_on else scoring.training_sites(selection)
     pages, done = [], 0
-    column = "fingerprint" if trained else "split"
+    column, taught = ("fingerprint", trained) if run.trained_on else ("split", {"train"})
     for page in scoring.pages(scoring.scorable(selection, runs), run.name, raw=raw, columns=[column]):
-        familiar = [value in (trained or ("train",)) for value in page.table[column]]
+        familiar = [value in taught for value in page.table[column]]
         seen = pl.col("site").is_in(sites) if sites else pl.lit(None, pl.Boolean)
         pages.append(replace(page, table=page.table.drop(column).with_columns(trained=np.array(familiar), seen=seen)))
         progress.report(f"Reading {run.name}", done := done + len(page))
