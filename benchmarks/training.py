@@ -18,6 +18,7 @@ from unittest import mock
 
 import numpy as np
 import openvino as ov
+import torch
 import typer
 import yaml
 from PIL import Image
@@ -64,6 +65,9 @@ def speed(images: int = 160, epochs: int = 3, imgsz: int = 320) -> None:
             settings = {"epochs": epochs, "imgsz": imgsz, "learning_rate": recipe.learning_rate}
             wildfo.train(data, variant="yolo11n", recipe="quick", device="cpu", out=folder / "ours", **settings)
 
+        import torchvision  # noqa: F401  (both load it and the optimisers lazily, which would count against the first)
+
+        torch.optim.AdamW([torch.zeros(1)])
         print(f"{processor()}, {os.cpu_count()} cores")
         side_by_side("Training, start to end", images * epochs, {"wildfo": timed(ours), "Ultralytics": timed(theirs)})
 

@@ -194,7 +194,7 @@ def test_pruned_widths_survive_resuming_training_and_export(folder):
 
 
 def test_the_penalty_silences_channels_and_leaves_the_rest_of_the_network(folder, monkeypatch):
-    monkeypatch.setattr("wildfo.workflows.prune.milliseconds", lambda *_: None)
+    monkeypatch.setattr("wildfo.workflows.prune.milliseconds", lambda *_: 1.0)
     options = {"strength": 60, "remove": 0, "sparse_epochs": 2, "epochs": 1, "control": True}
     result = wildfo.prune(folder, weights="demo-aps", out="run", **options, **SMALL)
     assert result.dead_channels == result.removed_channels > 0

@@ -98,7 +98,9 @@ def prune(
     remove: Annotated[float, typer.Option(help="The share of the head's weights to remove at least.")] = 0.7,
     penalty: Annotated[str, typer.Option(help="group, paper (its L1 formula) or magnitude (none).")] = "group",
     strength: Annotated[float | None, typer.Option(help="Lambda. Default: from the weights and the steps.")] = None,
-    sparse_epochs: Annotated[int, typer.Option(help="Epochs of the head under the penalty.")] = 5,
+    sparse_epochs: Annotated[
+        int | None, typer.Option(help="Epochs under the penalty. Default: 5, or 600 steps.")
+    ] = None,
     epochs: Annotated[int | None, typer.Option(help="Of fine-tuning. Default: the recipe's.")] = None,
     recipe: Recipe = None,
     imgsz: Imgsz = None,

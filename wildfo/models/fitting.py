@@ -90,7 +90,7 @@ def fit(
         network.yaml[NOTES] = {
             **notes,
             "field_augment": recipe.field_augment,
-            "inherited": inherited / count_parameters(network),
+            "inherited": round(inherited / count_parameters(network), 2),
         }
         whole = [filled.get(role, bool(source)) == 1 for role in roles_of(network.yaml)[:-1]]
         arguments = {**recipe.arguments(), "freeze": min(recipe.freeze, [*whole, False].index(False)), "seed": seed}

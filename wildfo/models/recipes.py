@@ -7,6 +7,7 @@ from wildfo.errors import UsageError
 
 DEFAULT_IMGSZ = 640  # pixels on the long side, when neither the user nor the starting weights give a size
 ALL_LAYERS = 10_000  # to freeze; the head always trains
+SPARSE_EPOCHS, SPARSE_STEPS = 5, 600  # the least of each under the penalty, by default
 PENALTIES = ("group", "paper", "magnitude")
 STRIDE = 32  # pixels; input sizes are multiples of this
 
@@ -93,8 +94,9 @@ RECIPES = {
 _LEAST = {"epochs": 1, "batch": 1, "patience": 0, "freeze": 0, "imgsz": 2 * STRIDE}
 
 
-def sparse_recipe(tuning: Recipe, epochs: int) -> Recipe:
+def sparse_recipe(tuning: Recipe, images: int, epochs: int | None) -> Recipe:
     """The head alone, by plain SGD, for which the penalty's proximal step is exact. Its last epoch is what counts."""
+    epochs = epochs or max(SPARSE_EPOCHS, -(-SPARSE_STEPS * tuning.batch // max(images, tuning.batch)))
     sizes: dict[str, Any] = {
         "epochs": epochs,
         "batch": tuning.batch,

@@ -19,6 +19,8 @@ DEAD_NORM = 0.02
 """A channel under this norm is dead. It is not zero, because checkpoints hold a moving average that lags."""
 PRESSURE = 1.0
 """By default the penalty's steps add up, over a run, to this many times the median size of what they shrink."""
+LEAST_SUMMED_RATE = 3.0
+"""A shorter run gets no stronger penalty than this one would, since even useful channels could not resist it."""
 
 
 def prunable_layers(network: DetectionModel) -> list[Conv]:
@@ -32,7 +34,7 @@ def default_strength(network: DetectionModel, penalty: str, summed_rate: float) 
         sizes = [head.channel_norms(block) for block in layers]
     else:
         sizes = [block.conv.weight.detach().abs().sum((1, 2, 3)) for block in layers]
-    return PRESSURE * float(torch.cat(sizes).median()) / summed_rate
+    return PRESSURE * float(torch.cat(sizes).median()) / max(summed_rate, LEAST_SUMMED_RATE)
 
 
 @torch.no_grad()

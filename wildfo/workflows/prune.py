@@ -23,6 +23,8 @@ from wildfo.workflows.train import plan
 from wildfo.workflows.training_folder import Data, claim, find_data
 
 BEFORE, CUT, PRUNED, CONTROL = "before", "cut, not yet fine-tuned", "pruned", "same training, not pruned"
+LATENCY_TURNS = 4
+NOTABLE_LOSS = 0.03  # of mAP50-95
 
 
 @dataclass(frozen=True)
@@ -55,11 +57,14 @@ class Pruning(Result):
             for name, each in self.stages.items()
         ]
         how = "by magnitude alone" if self.penalty == "magnitude" else f"after the {self.penalty} penalty"
+        loss = self.stages.get(CONTROL, before).scores.map50_95 - after.scores.map50_95
+        advice = f"Pruning cost {loss:.2f} of mAP50-95. Lower --remove, or raise --sparse-epochs and --epochs."
         return [
             f"Removed {self.removed_channels:,} channels of the head {how}; {self.dead_channels:,} of them were dead. "
             f"The network has {1 - after.size.params / before.size.params:.1%} fewer parameters.",
             *self.data.display(),
             Table(f"On {after.scores.split}, by Ultralytics' val", columns, rows),
+            *([advice] if loss > NOTABLE_LOSS else []),
             f"Use it with --model {self.weights}",
         ]
 
@@ -71,7 +76,7 @@ def prune(
     remove: float = 0.7,
     penalty: str = "group",
     strength: float | None = None,
-    sparse_epochs: int = 5,
+    sparse_epochs: int | None = None,
     epochs: int | None = None,
     recipe: str | None = None,
     imgsz: int | None = None,
@@ -91,7 +96,7 @@ def prune(
         penalty: `group` (on each channel's BatchNorm scale and shift), `paper` (L1 on its filter), or `magnitude`
             (none: the smallest filters go).
         strength: the penalty's lambda. By default it is set from the weights and the number of steps.
-        sparse_epochs: of the head alone, under the penalty.
+        sparse_epochs: of the head alone, under the penalty. By default 5, or as many as make 600 steps.
         epochs: of fine-tuning. This and the remaining options are as for `train`.
         control: also train a copy in the same way without penalty or pruning, to show what pruning itself costs.
     """
@@ -100,12 +105,11 @@ def prune(
         raise UsageError(f"The penalty is one of {', '.join(PENALTIES)}, not {penalty!r}.")
     if not 0 <= remove < 1:
         raise UsageError(f"--remove is a share of the head from 0 to under 1, such as 0.7, not {remove}.")
-    if sparse_epochs < 1 or (strength is not None and not 0 <= strength < math.inf):
+    if (sparse_epochs is not None and sparse_epochs < 1) or (strength is not None and not 0 <= strength < math.inf):
         raise UsageError("Pruning needs at least one sparse epoch, and a strength from 0 up.")
     start, tuning = plan(weights, recipe, device, epochs=epochs, imgsz=imgsz, batch=batch)
     found = resolve(weights)
     original = load_starting_network(found.path, found.classes)
-    sparse = sparse_recipe(tuning, sparse_epochs)
     settings = {"step": "prune", **start, "recipe": tuning, "sparse_epochs": sparse_epochs, "seed": seed}
     settings |= {"penalty": penalty, "strength": strength, "remove": remove}
 
@@ -120,10 +124,7 @@ def prune(
         def trained(out: Path, source: DetectionModel, recipe: Recipe, **more: object) -> Path:
             return fit(folder.data_yaml, out, None, source, recipe, {**notes, **more}, seed=seed, device=device)
 
-        def measured(path: Path | None, network: DetectionModel) -> Stage:
-            scores = score(network, folder.data_yaml, staged.report_split, find_device(device), tuning.imgsz)
-            return Stage(path, size_of(network), milliseconds(path, tuning.imgsz) if path else None, scores)
-
+        sparse = sparse_recipe(tuning, staged.images["train"], sparse_epochs)
         if penalty == "magnitude":
             strength = 0.0
         elif strength is None:
@@ -132,16 +133,23 @@ def prune(
         thinned = load_network(trained(folder.path / "sparse", original, sparse, **penalised))
         cut, dead = sparsity.cut(thinned, penalty, remove)
         best = trained(folder.path, cut, tuning)
-        stages = {
-            BEFORE: measured(found.path, before),
-            CUT: measured(None, cut),
-            PRUNED: measured(best, load_network(best)),
-        }
+        networks = {BEFORE: before, CUT: cut, PRUNED: load_network(best)}
+        paths = {BEFORE: found.path, PRUNED: best}
         if control:
             first = trained(folder.path / ("control-head" if strength else "sparse"), original, sparse)
-            second = trained(folder.path / "control", load_network(first), tuning)
-            stages[CONTROL] = measured(second, load_network(second))
+            paths[CONTROL] = trained(folder.path / "control", load_network(first), tuning)
+            networks[CONTROL] = load_network(paths[CONTROL])
 
+        stages, latencies = {}, _latencies(paths, tuning.imgsz)
+        for name, network in networks.items():
+            scores = score(network, folder.data_yaml, staged.report_split, find_device(device), tuning.imgsz)
+            stages[name] = Stage(paths.get(name), size_of(network), latencies.get(name), scores)
         old, new = head.widths_of(original.model[-1]), head.widths_of(cut.model[-1])
         removed = sum(map(sum, old.values())) - sum(map(sum, new.values()))
         return Pruning(best, penalty, strength, new, removed, dead, stages, staged)
+
+
+def _latencies(paths: dict[str, Path], imgsz: int) -> dict[str, float]:
+    """Each one's best of a few turns. The gain is smaller than what another program's busy moment would add."""
+    turns = [{name: milliseconds(path, imgsz) for name, path in paths.items()} for _ in range(LATENCY_TURNS)]
+    return {name: min(turn[name] for turn in turns) for name in paths}
