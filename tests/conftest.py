@@ -26,6 +26,7 @@ os.environ.update(
     FIFTYONE_DATABASE_NAME=f"test_{uuid.uuid4().hex[:12]}",
     FIFTYONE_PLUGINS_DIR=str(SCRATCH / "plugins"),
     FIFTYONE_SHOW_PROGRESS_BARS="false",
+    RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0",  # Keeps Ray on 127.0.0.1. It is read once, when anything imports Ray.
     WILDFO_HOME=str(SCRATCH / "home"),
     WILDFO_CACHE=str(SCRATCH / "cache"),
     YOLO_CONFIG_DIR=str(SCRATCH),

@@ -1,13 +1,14 @@
 """Predict on a two-node Ray cluster on loopback."""
 
 import os
+import socket
 from dataclasses import replace
 
 import psutil
 import pytest
 
 import wildfo
-from wildfo import progress, store
+from wildfo import WildfoError, progress, store
 
 
 @pytest.fixture
@@ -15,7 +16,6 @@ def cluster(monkeypatch, tmp_path):
     # Without this file, Ray's head probes the cloud metadata addresses, even with its statistics off.
     (tmp_path / "ray_bootstrap_config.yaml").write_text("provider: {type: local}\n")
     monkeypatch.setenv("HOME", str(tmp_path))
-    monkeypatch.setenv("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")  # Makes every node listen on 127.0.0.1.
     from ray.cluster_utils import Cluster
 
     node = {"num_cpus": 1, "object_store_memory": 100_000_000, "node_ip_address": "127.0.0.1"}
@@ -45,3 +45,10 @@ def test_a_cluster_gives_the_local_result_even_when_a_worker_dies(dataset_name, 
     assert all(
         each.runs["here"] == each.runs["there"] for each in store.records(store.select(dataset), ["here", "there"])
     )
+
+
+def test_an_address_where_nothing_listens_is_refused(dataset_name, survey):
+    store.insert(store.open_dataset(dataset_name, create=True), [replace(survey.records[0])])
+    with socket.socket() as closed, pytest.raises(WildfoError, match="No Ray cluster answers"):
+        closed.bind(("127.0.0.1", 0))
+        wildfo.predict(dataset_name, "demo-aps", ray=f"127.0.0.1:{closed.getsockname()[1]}")

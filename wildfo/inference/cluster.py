@@ -2,11 +2,13 @@
 
 import logging
 import pickle
+import socket
 from collections.abc import Generator, Iterable, Mapping
 from dataclasses import dataclass, replace
 from importlib.util import find_spec
 from itertools import islice
 from typing import Any
+from urllib.parse import urlsplit
 
 import numpy as np
 
@@ -16,6 +18,7 @@ from wildfo.inference import loading
 from wildfo.inference.pipeline import Job, Outcome, open_pipeline
 from wildfo.inference.registry import Weights, resolve
 
+CONNECT_SECONDS = 10
 BLOCK_IMAGES = 64
 """What a worker takes at a time, and so the most that it redoes when it dies."""
 ROUND_BLOCKS = 2048
@@ -74,8 +77,10 @@ def on_cluster(
     }
     ours = not ray.is_initialized()
     try:
+        if (place := urlsplit(f"//{address.rpartition('//')[2]}")).port:  # Ray itself would go on trying for minutes.
+            socket.create_connection((place.hostname, place.port), CONNECT_SECONDS).close()
         ray.init(address, ignore_reinit_error=True, log_to_driver=False, logging_level=logging.ERROR)
-    except (ConnectionError, ValueError) as error:
+    except (OSError, ValueError) as error:
         raise WildfoError(f"No Ray cluster answers at {address}. Start one with `ray start --head`.") from error
     try:
         logging.getLogger("ray.data").setLevel(logging.ERROR)
