@@ -26,6 +26,7 @@ def scores(source: Path, checkpoint: Path, scratch: Path) -> None:
     rows = []
     for name, contender in contenders(checkpoint, ["openvino", "torch"], True, scratch).items():
         result = contender(dataset)
+        print(*(result.notes if result else ()), end="")
         (figures,) = wildfo.evaluate(dataset, list(result.runs) if result else "peer").runs.values()
         rows.append((name, figures.map50, figures.map50_95, figures.precision, figures.recall))
     print(

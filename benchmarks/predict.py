@@ -68,7 +68,7 @@ def contenders(checkpoint: Path, peers: list[str], int8: bool, scratch: Path) ->
     if int8:
         found["wildfo, INT8"] = lambda dataset: wildfo.predict(dataset, {"small": checkpoint}, precision="int8")
     if "openvino" in peers:
-        exported = YOLO(shutil.copy(checkpoint, scratch)).export(format="openvino", verbose=False)
+        exported = YOLO(shutil.copy(checkpoint, scratch / "peer.pt")).export(format="openvino", verbose=False)
         found["Ultralytics with OpenVINO"] = partial(with_ultralytics, YOLO(exported, task="detect"))
     if "torch" in peers:
         found["Ultralytics with PyTorch"] = partial(with_ultralytics, YOLO(checkpoint))
@@ -123,7 +123,7 @@ def main() -> None:
                 dataset.clear_sample_fields([name for name in ("ours", "small") if dataset.has_sample_field(name)])
                 for name, runner in runners.items():
                     seconds[name] = min(harness.timed(partial(runner, dataset)), seconds.get(name, np.inf))
-            boxed = dataset.exists("ours.detections.0").count()
+            boxed = sum(map(bool, dataset.values("ours.detections.label")))
             megapixels = np.mean([np.prod(Image.open(photo).size) for photo in photos]) / 1e6
             precision = store.RUNS.read(dataset)["ours"].precision
             title = (

@@ -173,6 +173,7 @@ def test_edits_make_an_evaluation_stale_and_tags_do_not(survey, monkeypatch, cli
     monkeypatch.setattr(listing, "QUICK_IMAGES", 10)
     assert states(survey, quick=True) == {"eval_good": "unchecked"}
     assert states(survey) == states(survey, quick=True) == {"eval_good": "current"}
+    monkeypatch.undo()
 
     one = with_animals(survey).limit(1)
     for edit in (

@@ -8,6 +8,7 @@ import polars as pl
 
 from wildfo.memory import without_gc
 from wildfo.store import evaluations, scoring
+from wildfo.store.datasets import samples
 from wildfo.store.documents import now
 from wildfo.store.evaluations import Stored
 from wildfo.store.selection import Selection
@@ -17,7 +18,7 @@ LATE_WRITE = timedelta(minutes=1)
 
 
 def states(dataset: fo.Dataset, stored: Sequence[Stored], most: int | None = None) -> Iterator[str]:
-    """`current`, `stale` or `unfinished` for each; `unchecked` if telling means reading over `most` images' boxes."""
+    """`current`, `stale` or `unfinished` for each; `unchecked` if a dataset of over `most` images must be read."""
     started, signature = now(), scoring.signature(Selection(dataset))
     for each in stored:
         if not each.finished:
@@ -26,14 +27,18 @@ def states(dataset: fo.Dataset, stored: Sequence[Stored], most: int | None = Non
         last = evaluations.last_check(dataset, each)
         if last["signature"] == signature:
             stale = last["stale"]
-        elif (stale := _has_changed(dataset, each, last.get("verified"), most)) is not None:
+        elif most and samples(dataset).estimated_document_count() > most:
+            yield "unchecked"
+            continue
+        else:
+            stale = _has_changed(dataset, each, last.get("verified"))
             verified = {} if stale else {"verified": (started - LATE_WRITE).isoformat()}
             evaluations.record_check(dataset, each, signature=signature, stale=stale, **verified)
-        yield "unchecked" if stale is None else "stale" if stale else "current"
+        yield "stale" if stale else "current"
 
 
 @without_gc()
-def _has_changed(dataset: fo.Dataset, stored: Stored, verified: str | None, most: int | None) -> bool | None:
+def _has_changed(dataset: fo.Dataset, stored: Stored, verified: str | None) -> bool:
     run, since = stored.settings.run, datetime.fromisoformat(verified) if verified else datetime(1970, 1, 1)
     selection = evaluations.stored_scope(dataset, stored).selection
     scorable, then = scoring.scorable(selection, [run]), evaluations.load_table(dataset, stored, "images")
@@ -44,9 +49,9 @@ def _has_changed(dataset: fo.Dataset, stored: Stored, verified: str | None, most
     touched = current.with_columns(then["digest"]).filter(stamp != then[scoring.STAMP], stamp > since)
     # The newest edits are the likeliest to be a person's, after a job that touched every image.
     touched = touched.sort(scoring.STAMP, descending=True)
-    for some in touched.head(most or len(touched)).iter_slices(scoring.PAGE_IMAGES):
+    for some in touched.iter_slices(scoring.PAGE_IMAGES):
         digests = dict(some.select("id", "digest").rows())
         for page in scoring.pages(selection.whole().only(digests), run, raw=stored.settings.raw):
             if any(digests[image] != digest for image, digest in page.table.select("id", "digest").rows()):
                 return True
-    return None if most and len(touched) > most else False
+    return False

@@ -17,7 +17,7 @@ from wildfo.workflows.evaluate import Evaluation, evaluate_scope
 from wildfo.workflows.scoring import run_title, threshold_of
 
 QUICK_IMAGES = 3000
-"""A quick check for staleness reads the boxes of this many edited images at most."""
+"""A quick check for staleness reads no dataset that is larger."""
 
 
 @dataclass(frozen=True)
