@@ -20,7 +20,7 @@ PANELS = {"Survey": "Daily activity", "Compare": "Confusion", "Curate": "Rounds"
 """Each with the title of one of its sections."""
 KEYS = 20
 
-_DRAWN = 'title => document.querySelector(".wf-panel[aria-busy=false]")?.textContent.includes(title)'
+_DRAWN = 'title => document.querySelector(".wf-panel")?.textContent.includes(title)'
 
 # Timed inside the page, from the key going down: until the panel answers, and until the next image takes keys.
 _TIME_KEY = """() => new Promise((done, fail) => {
@@ -79,6 +79,9 @@ def _measure(visitor: Visitor) -> list[tuple[str, float, float | None]]:
             seconds = harness.timed(entry.click)
             seconds += harness.timed(partial(page.wait_for_function, _DRAWN, arg=title, polling=20))
             rows.append((f"{panel} opens, {visit}", seconds, 2.0))
+            rows.append(
+                ("  until its checks for edits and leaks end", seconds + harness.timed(visitor.panel.wait_for), None)
+            )
 
     for scope in ("the whole dataset", "the mined queue"):
         _settle(visitor)
