@@ -3,29 +3,22 @@
 import json
 import os
 import shutil
-import socket
 import tempfile
 import uuid
-from contextlib import nullcontext
 from pathlib import Path
 from unittest import mock
 
 import pytest
 from hypothesis import HealthCheck, settings
 
+from benchmarks import scratch
+
 SCRATCH = Path(tempfile.mkdtemp(prefix="wildfo-tests-"))
 SHARED = Path(__file__).resolve().parents[2] / "shared"
 
-with socket.create_server(("127.0.0.1", 0)) as _probe:
-    # WILDFO_TEST_PORT names a throwaway mongod that is already running, which saves its start.
-    PORT = int(os.environ.get("WILDFO_TEST_PORT") or _probe.getsockname()[1])
-
 USER_FOLDERS = {name: os.environ.get(name, "") for name in ("WILDFO_HOME", "WILDFO_CACHE")}
 os.environ.update(
-    FIFTYONE_DATABASE_URI=f"mongodb://127.0.0.1:{PORT}",
-    FIFTYONE_DATABASE_NAME=f"test_{uuid.uuid4().hex[:12]}",
     FIFTYONE_PLUGINS_DIR=str(SCRATCH / "plugins"),
-    FIFTYONE_SHOW_PROGRESS_BARS="false",
     RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0",  # Keeps Ray on 127.0.0.1. It is read once, when anything imports Ray.
     WILDFO_HOME=str(SCRATCH / "home"),
     WILDFO_CACHE=str(SCRATCH / "cache"),
@@ -56,19 +49,8 @@ def mongod():
 @pytest.fixture(scope="session")
 def database(mongod):
     """A mongod of the tests' own, on loopback."""
-    import atexit
-
-    from fiftyone.core.odm import database as odm
-
-    from wildfo import store
-    from wildfo.store.scratch import scratch_server
-
-    with nullcontext() if os.environ.get("WILDFO_TEST_PORT") else scratch_server(mongod, SCRATCH / "mongo", PORT):
-        store.connect()
-        yield
-        odm.get_db_client().drop_database(os.environ["FIFTYONE_DATABASE_NAME"])
-        # FiftyOne's exit hook would wait half a minute for the stopped server.
-        atexit.unregister(odm._delete_non_persistent_datasets_if_allowed)
+    with scratch.database(mongod, SCRATCH / "mongo") as server:
+        yield server
 
 
 @pytest.fixture
