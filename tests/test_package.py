@@ -26,6 +26,18 @@ def test_help_loads_no_heavy_library():
     assert not {"fiftyone", "torch", "numpy", "polars", "cv2", "pydantic"} & set(loaded)
 
 
+def test_fiftyones_rarely_used_libraries_load_when_it_needs_them():
+    program = """
+import sys, wildfo
+wildfo.evaluate
+print(not {"sklearn", "plotly", "pandas", "py7zr"} & set(sys.modules))
+import fiftyone as fo, sklearn
+results = fo.ClassificationResults(None, None, "eval", ["fox", "fox"], ["fox", "hare"], backend=object())
+print(results.metrics()["accuracy"], sklearn.__spec__.name)
+"""
+    assert python(program).split() == ["True", "0.5", "sklearn"]
+
+
 @pytest.mark.parametrize("verb", wildfo._VERBS)
 def test_every_verb_exists_and_is_documented(verb):
     assert getattr(wildfo, verb).__doc__

@@ -4,6 +4,7 @@ import importlib
 import os
 from typing import TYPE_CHECKING, Any
 
+from wildfo.deferring import deferring
 from wildfo.errors import UsageError, WildfoError
 
 # The libraries read these as they are imported. Nothing leaves the machine, and no checkpoint runs pickled code.
@@ -122,7 +123,8 @@ __all__ = ["UsageError", "WildfoError", *_VERBS]
 def __getattr__(name: str) -> Any:
     if name not in _VERBS:
         raise AttributeError(f"module 'wildfo' has no attribute {name!r}")
-    return getattr(importlib.import_module(f"wildfo.workflows.{_VERBS[name]}"), name)
+    with deferring():
+        return getattr(importlib.import_module(f"wildfo.workflows.{_VERBS[name]}"), name)
 
 
 def __dir__() -> list[str]:

@@ -44,20 +44,18 @@ def evaluations(
     as_json: Json = False,
 ) -> None:
     """List stored evaluations and whether each is current."""
-    from wildfo.workflows.evaluations import list_evaluations, refresh_evaluation
-
     if refresh:
         with output.working():
             failures = []
-            for each in list_evaluations(name).evaluations:
+            for each in wildfo.list_evaluations(name).evaluations:
                 try:
                     if each.state != "current":
-                        refresh_evaluation(name, each.key)
+                        wildfo.refresh_evaluation(name, each.key)
                 except WildfoError as error:
                     failures.append(f"{each.key} could not be refreshed: {error}")
             if failures:
                 raise WildfoError(" ".join([*failures, "Any others are current."]))
-    output.report(lambda: list_evaluations(name), as_json)
+    output.report(lambda: wildfo.list_evaluations(name), as_json)
 
 
 @commands.command()

@@ -1,5 +1,8 @@
 """The `wildfo` command."""
 
+import atexit
+import gc
+
 import typer
 
 from wildfo.cli import app as serving
@@ -17,4 +20,5 @@ for area in (loop, serving, importing, predict, evaluation, curation, models, su
 
 
 def main() -> None:
+    atexit.register(gc.freeze)  # Python would end with a search of all FiftyOne's objects for cycles: half a second.
     app(prog_name="wildfo")

@@ -1,6 +1,7 @@
 """A mongod for FiftyOne, where FiftyOne came without one."""
 
 import asyncio
+import os
 import re
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -12,6 +13,7 @@ from fiftyone.core.odm.database import get_db_conn
 
 from wildfo import files, progress
 from wildfo.errors import WildfoError
+from wildfo.store import service
 
 DEFAULT_SERIES = "7.0"
 EXECUTABLE = "mongod.exe" if sys.platform == "win32" else "mongod"
@@ -22,9 +24,11 @@ _SERIES_OF_ENGINE = {"10.0": "6.0", "11.2": "7.0", "11.3": "8.0"}
 
 def connect() -> str:
     """Make sure that FiftyOne reaches its database, and return the server's version."""
-    if fo.config.database_uri is None:
-        _provide()
     try:
+        # FiftyOne sets this variable once it has joined its service, for itself and its child processes.
+        if fo.config.database_uri is None and "FIFTYONE_PRIVATE_DATABASE_PORT" not in os.environ:
+            _provide()
+            service.started()
         return str(get_db_conn().client.server_info()["version"])
     except (ConnectionError, RuntimeError, fo.core.service.ServiceException) as error:
         if fo.config.database_uri:
