@@ -14,9 +14,10 @@ from fiftyone.operators import ExecutionContext, types
 
 from wildfo import store
 from wildfo.display import counted
-from wildfo.errors import UsageError, WildfoError, explain
+from wildfo.errors import UsageError, WildfoError
 from wildfo.store import summaries
 from wildfo.store.datasets import checked
+from wildfo.workflows.failures import explain
 
 HALF, THIRD = 6, 4
 """Widths of a field, in twelfths."""

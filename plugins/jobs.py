@@ -13,7 +13,8 @@ from fiftyone.operators.delegated import DelegatedOperationService
 from fiftyone.operators.store import ExecutionStore
 from pydantic import TypeAdapter
 
-from wildfo import errors, progress
+from wildfo import WildfoError, progress
+from wildfo.workflows.failures import explain
 from wildfo.workflows.launch import PLUGIN
 
 from . import page
@@ -56,7 +57,7 @@ class Job:
                 if watcher:
                     watcher(self)
                 if _records().has(f"stop {self.key}"):
-                    raise errors.WildfoError("Stopped. What was stored so far is kept; start it again to go on.")
+                    raise WildfoError("Stopped. What was stored so far is kept; start it again to go on.")
 
         try:
             with progress.listening(listen):
@@ -85,13 +86,13 @@ _ADAPTER = TypeAdapter(Job)
 def message(error: BaseException) -> str:
     """Words for any failure."""
     unexpected = f"wildfo failed unexpectedly ({type(error).__name__}: {error}). What was stored before is kept."
-    return errors.explain(error) or unexpected
+    return explain(error) or unexpected
 
 
 def details(error: BaseException) -> list[page.Block]:
     """The traceback of a failure that the user cannot mend. FiftyOne shows the server's log to nobody."""
     lines = map(page.hint, traceback.format_exception(error))
-    return [] if errors.explain(error) else [page.section("For a bug report", *lines, folded=True)]
+    return [] if explain(error) else [page.section("For a bug report", *lines, folded=True)]
 
 
 def stop(key: str) -> None:

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from wildfo.deferring import deferring
 from wildfo.errors import UsageError, WildfoError
+from wildfo.workflows.failures import as_verb
 
 # The libraries read these as they are imported. Nothing leaves the machine, and no checkpoint runs pickled code.
 for _name, _value in {
@@ -124,7 +125,7 @@ def __getattr__(name: str) -> Any:
     if name not in _VERBS:
         raise AttributeError(f"module 'wildfo' has no attribute {name!r}")
     with deferring():
-        return getattr(importlib.import_module(f"wildfo.workflows.{_VERBS[name]}"), name)
+        return as_verb(getattr(importlib.import_module(f"wildfo.workflows.{_VERBS[name]}"), name))
 
 
 def __dir__() -> list[str]:

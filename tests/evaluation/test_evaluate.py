@@ -247,7 +247,7 @@ def test_a_failed_write_or_a_second_job_ends_in_an_error(survey, monkeypatch):
         raise OSError(28, "No space left on device")
 
     monkeypatch.setattr(evaluation_marks.Writer, "_write", full)
-    with pytest.raises(OSError, match="No space"):
+    with pytest.raises(wildfo.WildfoError, match="No space"):
         wildfo.evaluate(survey, "good")
     assert states(survey) == {"eval_good": "unfinished"}
 

@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, Annotated, TypeVar
 import typer
 
 from wildfo import progress
-from wildfo.errors import UsageError, explain
+from wildfo.errors import UsageError
+from wildfo.workflows.failures import explain
 
 if TYPE_CHECKING:
     from wildfo.display import Result

@@ -117,8 +117,10 @@ class Writer:
 @contextmanager
 def writing(selection: Selection, key: str, run: str, raw: bool) -> Iterator[Writer]:
     """All that was added is in the database when the block ends."""
-    with ThreadPoolExecutor(WRITERS) as pool:
-        writer = Writer(selection, key, run, raw, pool)
-        yield writer
+    pool = ThreadPoolExecutor(WRITERS)
+    try:
+        yield (writer := Writer(selection, key, run, raw, pool))
         writer.wait()
+    finally:
+        pool.shutdown(cancel_futures=True)  # Each waiting batch would wait anew for a database that has stopped.
     refresh(selection.dataset)

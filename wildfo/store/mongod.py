@@ -1,15 +1,18 @@
 """A mongod for FiftyOne, where FiftyOne came without one."""
 
 import asyncio
+import atexit
 import os
 import re
+import shutil
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import fiftyone as fo
 import fiftyone.constants as foc
-from fiftyone.core.odm.database import get_db_conn
+from fiftyone.core.odm import database as odm
+from pymongo.errors import ConnectionFailure, PyMongoError
 
 from wildfo import files, progress
 from wildfo.errors import WildfoError
@@ -17,6 +20,11 @@ from wildfo.store import service
 
 DEFAULT_SERIES = "7.0"
 EXECUTABLE = "mongod.exe" if sys.platform == "win32" else "mongod"
+
+GONE_SECONDS = 5
+"""How long to wait for FiftyOne's own mongod once it stops answering. Nothing would start it again meanwhile."""
+FULL_BYTES = 300_000_000
+"""With less room than its journal takes, a mongod that has ended most likely did so for lack of it."""
 
 # A data folder opens only with the MongoDB series that wrote it, and names its storage engine's version.
 _SERIES_OF_ENGINE = {"10.0": "6.0", "11.2": "7.0", "11.3": "8.0"}
@@ -29,13 +37,32 @@ def connect() -> str:
         if fo.config.database_uri is None and "FIFTYONE_PRIVATE_DATABASE_PORT" not in os.environ:
             _provide()
             service.started()
-        return str(get_db_conn().client.server_info()["version"])
+        if fo.config.database_uri is None:
+            odm._connection_kwargs["serverSelectionTimeoutMS"] = GONE_SECONDS * 1000
+        return str(odm.get_db_conn().client.server_info()["version"])
     except (ConnectionError, RuntimeError, fo.core.service.ServiceException) as error:
-        if fo.config.database_uri:
-            advice = "Check that the server named by FIFTYONE_DATABASE_URI is running."
-        else:
-            advice = f"Its log is {Path(fo.config.database_dir, 'log', 'mongo.log')}."
-        raise WildfoError(f"MongoDB cannot be reached ({error}). {advice}") from error
+        raise WildfoError(f"MongoDB cannot be reached ({error}). {_advice()}") from error
+
+
+def failure(error: BaseException) -> str | None:
+    """The message for an error that came from the database, or None for any other."""
+    # FiftyOne and its document mapper raise errors of their own for some of the driver's.
+    if not isinstance(cause := error if isinstance(error, PyMongoError) else error.__context__, PyMongoError):
+        return None
+    what = f"failed ({str(cause).partition(', full error')[0][:300]})"
+    if isinstance(cause, ConnectionFailure):
+        what = "has stopped or cannot be reached"
+        atexit.unregister(odm._delete_non_persistent_datasets_if_allowed)  # It would wait for the server once more.
+    return f"The database {what}. {_advice()} What was stored before is kept: start the same step again to go on."
+
+
+def _advice() -> str:
+    if fo.config.database_uri:
+        return "Check that the server named by FIFTYONE_DATABASE_URI is running, and that its disk is not full."
+    folder = Path(fo.config.database_dir)
+    if folder.exists() and (free := shutil.disk_usage(folder).free) < FULL_BYTES:
+        return f"Its disk is full: {free / 1e6:.0f} MB are free at {folder}. Make room there."
+    return f"Its log is {folder / 'log' / 'mongo.log'}."
 
 
 def _provide() -> None:
