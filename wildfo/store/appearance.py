@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from hashlib import sha256
 from itertools import chain, cycle
 
@@ -12,7 +13,7 @@ from pymongo import IndexModel
 from wildfo import files
 from wildfo.labels import ANIMAL, GENERIC_CLASSES, PERSON
 from wildfo.records import TRUTH, RunInfo
-from wildfo.store import states
+from wildfo.store import attached, states
 from wildfo.store.catalog import Catalog
 from wildfo.store.datasets import detection_fields, samples
 from wildfo.store.documents import error_field
@@ -26,7 +27,10 @@ RUN_COLOURS = ("#ff7a1a", "#3d9bff", "#e455b4", "#9b7bff", "#e5484d", "#00b5d1",
 WORKSPACES = {"Survey": "wildfo_survey", "Compare": "wildfo_compare", "Curate": "wildfo_curate"}
 """Each shows the grid beside one panel."""
 
-INDEXED = ("site", "deployment", "sequence", "captured_at", "tags", states.BOX_LABEL, states.SPECIES_LABEL)
+INDEXED = (
+    *("filepath", "created_at", "last_modified_at"),  # FiftyOne's own, unless it was killed as it made the dataset.
+    *("site", "deployment", "sequence", "captured_at", "tags", states.BOX_LABEL, states.SPECIES_LABEL),
+)
 
 MAX_EDITOR_CLASSES = 1000
 """FiftyOne refuses more."""
@@ -97,6 +101,8 @@ def _keep_current(made: dict[str, str], key: str, current: object, wanted: objec
     found, goal = (sha256(json.dumps(each, sort_keys=True).encode()).hexdigest()[:16] for each in (current, wanted))
     if found != goal and (found == made[key] if key in made else current is None):
         put()
+        found = goal
+    if found == goal:  # Also what a killed step put, and did not get to note.
         made[key] = goal
 
 
@@ -190,10 +196,7 @@ def _save_views(dataset: fo.Dataset, views: Iterator[tuple[str, str, fo.DatasetV
     for name, description, view in views:
         stored = saved.get(to_slug(name))
         current = stored and [_without_uuid(json.loads(stage)) for stage in stored.view_stages]
-
-        def put(name: str = name, description: str = description, view: fo.DatasetView = view) -> None:
-            dataset.save_view(name, view, description=description, overwrite=True)
-
+        put = partial(attached.save_view, dataset, name, view, description)
         _keep_current(made, f"view {name}", current, view._serialize(include_uuids=False), put)
 
 

@@ -19,7 +19,6 @@ from itertools import count
 import fiftyone as fo
 import numpy as np
 import polars as pl
-from bson import json_util
 from fiftyone import ViewField as F
 from gridfs import GridFS
 from pydantic import TypeAdapter
@@ -30,7 +29,7 @@ from wildfo.evaluation.figures import Draws, Figures, Measured
 from wildfo.evaluation.ranking import Ranking
 from wildfo.evaluation.scores import Scores
 from wildfo.records import TRUTH, Origin
-from wildfo.store import husks, native, scoring
+from wildfo.store import attached, husks, native, scoring
 from wildfo.store.datasets import samples
 from wildfo.store.documents import now
 from wildfo.store.selection import Selection
@@ -139,7 +138,8 @@ def begin(dataset: fo.Dataset, key: str, settings: Settings) -> Stored:
     """Put an unfinished evaluation in the place of any with this key."""
     token = uuid.uuid4().hex[:12]
     notes = {name: value for name, value in asdict(settings).items() if name != "run"} | {"token": token}
-    native.register(dataset.view(), key, settings.run, json.dumps(notes))
+    with attached.replacing(dataset, dataset._doc.evaluations, key):
+        native.register(dataset.view(), key, settings.run, json.dumps(notes))
     _set_view(dataset, key, settings)
     _drop_orphans(dataset)
     return Stored(key, settings, token, now(), finished=False)
@@ -158,7 +158,7 @@ def _set_view(dataset: fo.Dataset, key: str, settings: Settings) -> None:
     counts = counts if settings.raw else counts & (F("suppressed").length() == 0)
     view = view.filter_labels(settings.run, counts, only_matches=False)
     document = dataset._doc.evaluations[key]
-    document.view_stages = [json_util.dumps(stage) for stage in view._serialize(include_uuids=False)]
+    document.view_stages = attached.stages_of(view)
     document.save()
 
 
@@ -278,4 +278,4 @@ def _drop_orphans(dataset: fo.Dataset) -> None:
     wanted = {_partner(stored.token) for stored in stored_evaluations(dataset).values()}
     for key in dataset.list_runs():
         if key.startswith(_partner("")) and key not in wanted:
-            dataset.delete_run(key)
+            attached.delete_run(dataset, key)

@@ -7,6 +7,7 @@ from fiftyone.core.utils import to_slug
 
 from wildfo.errors import UsageError, WildfoError
 from wildfo.records import SPLITS
+from wildfo.store import attached
 from wildfo.store.catalog import Catalog
 from wildfo.store.datasets import declare, samples
 from wildfo.store.selection import Selection
@@ -58,7 +59,7 @@ def save(dataset: fo.Dataset, name: str, ids: Sequence[str], description: str, s
     if dataset.has_sample_field(sort_by):
         # An index would be kept up on each of a million writes, to sort a few hundred images.
         view = view.sort_by(sort_by, reverse=reverse, create_index=False)
-    dataset.save_view(name, view, description=description, overwrite=True)
+    attached.save_view(dataset, name, view, description)
 
 
 def write_scores(dataset: fo.Dataset, scores: Iterable[tuple[str, float, list[str]]]) -> None:

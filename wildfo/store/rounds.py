@@ -8,6 +8,8 @@ import fiftyone as fo
 import polars as pl
 from pydantic import TypeAdapter
 
+from wildfo.store import attached
+
 METHOD = "wildfo_round"
 ID_CHARACTERS = 24
 
@@ -46,12 +48,10 @@ def read(dataset: fo.Dataset) -> list[Round]:
 
 def record(dataset: fo.Dataset, export: Round, trained_on: pl.Series) -> None:
     """Store a round with the ids of its training images."""
-    key = _key(export)
     # As JSON text, because class names are keys in it and MongoDB reads dots and dollars in keys as syntax.
-    dataset.register_run(key, dataset.init_run(method=METHOD, round=_ADAPTER.dump_json(export).decode()))
+    config = dataset.init_run(method=METHOD, round=_ADAPTER.dump_json(export).decode())
     # As one string: FiftyOne's serializer would visit a million list items one by one.
-    results = dataset.init_run_results(key, train_ids=trained_on.str.join("").item())
-    dataset.save_run_results(key, results, cache=False)
+    attached.add_run(dataset, _key(export), config, train_ids=trained_on.str.join("").item())
 
 
 def trained_on(dataset: fo.Dataset, rounds: Sequence[Round]) -> pl.Series:

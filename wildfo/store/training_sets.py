@@ -5,6 +5,7 @@ from dataclasses import replace
 import fiftyone as fo
 
 from wildfo.records import RunInfo
+from wildfo.store import attached
 
 
 def set_aside(dataset: fo.Dataset, run: RunInfo) -> RunInfo:
@@ -14,8 +15,7 @@ def set_aside(dataset: fo.Dataset, run: RunInfo) -> RunInfo:
     about, key = dict(run.trained_on), _key(run)
     fingerprints = " ".join(about.pop("fingerprints"))
     if not _has_results(dataset, key):
-        dataset.register_run(key, dataset.init_run(method="wildfo_training_set"), overwrite=True)
-        dataset.save_run_results(key, dataset.init_run_results(key, fingerprints=fingerprints), cache=False)
+        attached.add_run(dataset, key, dataset.init_run(method="wildfo_training_set"), fingerprints=fingerprints)
     return replace(run, trained_on=about)
 
 

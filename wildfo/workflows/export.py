@@ -126,21 +126,20 @@ def export(
     if not replay >= 0:
         raise UsageError("--replay is a number of earlier images per selected image, from 0 up.")
     marks.check_split_tags(dataset)
-    with store.exclusive(dataset.name, "exporting a training round"):
-        with files.new_folder(out) as folder:
-            before = rounds.read(dataset)
-            images, renamed = _read(selection, before, rename or {}, any_animal)
-            ids = images.table["id"]
-            trained = rounds.trained_on(dataset, before).implode()
-            chosen = ids.is_in((ids if selection.is_whole else store.read(selection).table["id"]).implode()).to_numpy()
-            planned = training_set.plan(
-                images, chosen, ids.is_in(trained).to_numpy(), replay=replay, near_duplicates=near_duplicates, seed=seed
-            )
-            _require_training_images(planned, images, chosen)
-            del images
-            number, export_id = before[-1].number + 1 if before else 1, uuid.uuid4().hex
-            about = {"dataset": dataset.name, "round": number, "export_id": export_id}
-            written = _write(folder, selection, planned, options, about)
+    with store.exclusive(dataset.name, "exporting a training round"), files.new_folder(out) as folder:
+        before = rounds.read(dataset)
+        images, renamed = _read(selection, before, rename or {}, any_animal)
+        ids = images.table["id"]
+        trained = rounds.trained_on(dataset, before).implode()
+        chosen = ids.is_in((ids if selection.is_whole else store.read(selection).table["id"]).implode()).to_numpy()
+        planned = training_set.plan(
+            images, chosen, ids.is_in(trained).to_numpy(), replay=replay, near_duplicates=near_duplicates, seed=seed
+        )
+        _require_training_images(planned, images, chosen)
+        del images
+        number, export_id = before[-1].number + 1 if before else 1, uuid.uuid4().hex
+        about = {"dataset": dataset.name, "round": number, "export_id": export_id}
+        written = _write(folder, selection, planned, options, about)
         train = written.table.filter(split="train")
         held_out = written.table.filter(pl.col("split") != "train").select(pl.col("id") + pl.col("split")).to_series()
         done = rounds.Round(
@@ -156,7 +155,7 @@ def export(
             replayed=int((train["source"] == REPLAYED).sum()),
             held_out_digest=sha256(held_out.str.join("").item().encode()).hexdigest()[:16],
         )
-        rounds.record(dataset, done, train["id"])
+        rounds.record(dataset, done, train["id"])  # Before the folder appears, which would refuse a second try.
     return _summary(written, done, before)
 
 
