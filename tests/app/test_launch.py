@@ -1,5 +1,6 @@
 """Installing the plugin, and choosing a port. The running App is tested in test_browser.py."""
 
+import signal
 import socket
 
 import fiftyone as fo
@@ -44,6 +45,13 @@ def test_a_taken_port_is_refused_if_named_and_passed_over_if_not(database, cli, 
         assert f"Port {port} is in use" in cli("app", "--port", port, "--no-browser", status=1)
         monkeypatch.setattr(fo.config, "default_app_port", port)
         assert launch._free_port(None) > port
+
+
+def test_ctrl_c_does_not_reach_a_worker_that_is_still_starting(database, capfd):
+    worker = launch._Worker()
+    worker.child.send_signal(signal.SIGINT)
+    worker.stop()
+    assert worker.child.returncode == 0 and "Traceback" not in capfd.readouterr().err
 
 
 def test_wrong_names_are_refused_before_anything_starts(worked, cli):

@@ -1,6 +1,7 @@
 """Open the App: put the plugin where FiftyOne looks, and run the server and the worker for scheduled jobs."""
 
 import os
+import signal
 import socket
 import sys
 import time
@@ -42,7 +43,24 @@ while True:
 """Oldest first, so that an evaluation can be scheduled behind its prediction. FiftyOne's own takes the newest."""
 
 
-class _Worker(Service):
+class _Shielded(Service):
+    """A service ignores Ctrl+C only once it has loaded FiftyOne. Until then, it would die in a traceback."""
+
+    def start(self) -> None:
+        if sys.platform == "win32":
+            return super().start()
+        before = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})  # A child inherits the mask.
+        try:
+            return super().start()
+        finally:
+            signal.pthread_sigmask(signal.SIG_SETMASK, before)
+
+
+class _Server(_Shielded, ServerService):
+    pass
+
+
+class _Worker(_Shielded):
     """FiftyOne's services end with the process that started them, even when that is killed."""
 
     service_name = "wildfo-worker"
@@ -118,7 +136,7 @@ def launch_app(
     os.environ.setdefault("FIFTYONE_PLUGINS_CACHE_ENABLED", "true")
     # Not a FiftyOne session: that sends the dataset to the server in its own time, often after the browser has opened.
     try:
-        server = ServerService(port, address=ADDRESS, do_not_track=fo.config.do_not_track)
+        server = _Server(port, address=ADDRESS, do_not_track=fo.config.do_not_track)
     except ServiceException as error:
         raise WildfoError(f"The App's server did not start on port {port}: {error}") from error
     app = App(f"http://{ADDRESS}:{port}/{path}", port, (_Worker(), server))
