@@ -22,6 +22,18 @@ from wildfo.workflows.failures import explain
 HALF, THIRD = 6, 4
 """Widths of a field, in twelfths."""
 
+_FIELDS = {
+    "as": "as_run",
+    "column": "columns",
+    "contributor": "contributors",
+    "day-first": "dates",
+    "for": "purpose",
+    "from": "old_root",
+    "model": "models",
+    "run": "runs",
+}
+"""The fields that are not named like their option on the command line."""
+
 Options = Mapping[str, str] | Iterable[str]
 """Values, perhaps each with its description."""
 
@@ -45,6 +57,7 @@ class Form:
         parameters = inspect.signature(verb).parameters.values() if verb else ()
         self._defaults = {each.name: each.default for each in parameters if each.default is not each.empty}
         self._shown = True
+        self._labels: dict[str, str] = {}
 
     @property
     def dataset(self) -> fo.Dataset:
@@ -158,6 +171,17 @@ class Form:
         view = (types.Warning if blocking else types.Notice)(label=_plain(words))
         self.inputs.view(f"note{len(self.inputs.properties)}", view, invalid=blocking)
 
+    def reworded(self, words: str) -> str:
+        """A workflow's words name options of the command line. Name this form's fields instead."""
+
+        def field(found: re.Match[str]) -> str:
+            option = found["option"] or ""
+            names = (option.replace("-", "_"), _FIELDS.get(option, ""))
+            return next((self._labels[name] for name in names if name in self._labels), found[0])
+
+        # A whole command, in backticks, stays as it is.
+        return re.sub(r"`[^`]*`|(?<![^\s(])--(?P<option>[a-z][a-z-]*)( or --month-first)?", field, words)
+
     @contextmanager
     def checking(self, name: str) -> Iterator[None]:
         """Show what the block finds wrong under a field, and keep the form from being sent."""
@@ -165,7 +189,7 @@ class Form:
             yield
         except (WildfoError, OSError) as error:
             field = self.inputs.get_property(name)
-            field.invalid, field.error_message = True, explain(error) or str(error)
+            field.invalid, field.error_message = True, self.reworded(explain(error) or str(error))
 
     def _ask(
         self,
@@ -182,6 +206,8 @@ class Form:
         view: types.View | None = None,
     ) -> Any:
         """`keep=False` is for a field that steers the form and is no argument. `read` parses and checks a value."""
+        quoted = f"“{re.split(r' [(]|, as ', label)[0]}”"
+        self._labels[name] = quoted if self._shown else f"“More options” > {quoted}"
         if not self._shown:
             return None
         default = self._defaults.get(name) if default is None else default

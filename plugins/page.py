@@ -1,6 +1,7 @@
 """Pages as plain data, which app.js draws. It puts every string in as text, so users' words never become markup."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -152,8 +153,12 @@ def titled(source: Table) -> Block:
     return section(source.title, table(source.columns, source.rows))
 
 
-def of_result(result: Result) -> list[Block]:
-    return [text(block) if isinstance(block, str) else titled(block) for block in result.display()]
+def of_result(result: Result, reword: Callable[[str], str]) -> list[Block]:
+    def reworded(source: Table) -> Table:
+        rows = [[reword(value) if isinstance(value, str) else value for value in each] for each in source.rows]
+        return replace(source, rows=rows)
+
+    return [text(reword(block)) if isinstance(block, str) else titled(reworded(block)) for block in result.display()]
 
 
 def view(blocks: Iterable[Block | None], component: str = "WildfoPage", **settings: object) -> types.Property:

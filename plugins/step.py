@@ -76,10 +76,13 @@ class Step(foo.Operator):
         job, results = Job(self.label, self.dataset_name(form)), []
 
         def work() -> list[page.Block]:
-            results.append(result := self.call(form))
+            try:
+                results.append(result := self.call(form))
+            except wildfo.WildfoError as error:
+                raise wildfo.WildfoError(form.reworded(str(error))) from error
             if self.changes and job.dataset:
                 appearance.tidy(store.open_dataset(job.dataset))
-            return [*page.of_result(result), page.row(*self.buttons(form, result))]
+            return [*page.of_result(result, form.reworded), page.row(*self.buttons(form, result))]
 
         if ctx.delegated:
             job.run(work, lambda job: ctx.set_progress(job.done / job.total if job.total else None, job.stage))

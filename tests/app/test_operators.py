@@ -57,6 +57,16 @@ def test_a_form_opens_anywhere_and_asks_only_for_arguments_of_its_verb(plugin, w
     inspect.signature(getattr(wildfo, step)).bind_partial(*form.target, **form.options)
 
 
+def test_messages_name_the_forms_fields_and_not_options_of_the_command_line(plugin, dataset, tmp_path):
+    (table := tmp_path / "labels.csv").write_text("file,species,date,time\nabsent.jpg,fox,01/02/2024,12:00\n")
+    params = {"kind": "file", "source": path(table)}
+    assert "Say which with “More options” > “Dates in tables”" in plugin.run("import_source", dataset, params).words
+    words = plugin.done("import_source", dataset, {**params, "more": True, "dates": "day first"}).words
+    assert "import again with “Images' folder”" in words and "--" not in words
+    wildfo.split(dataset)
+    assert "(“Only images tagged” val or" in plugin.done("mine", dataset).words  # In a table's cell.
+
+
 @pytest.mark.parametrize(
     ("step", "params", "reason"),
     [
