@@ -44,6 +44,12 @@ def test_errors_are_ranked_worded_and_saved(photo, stored, cli):
     assert dataset.count_sample_tags() == {"hard": 1} and dataset[fooled.id].hard_score is None
 
 
+def test_a_pick_is_shown_by_its_path_below_the_imported_folder(photo, stored, cli):
+    deep = "ridge/cam1/DCIM/100RECNX/IMG_0001.JPG"
+    dataset = stored(photo(FOX, runs={"a": []}, name=deep, relative_path=deep))
+    assert deep in cli("mine", dataset.name)
+
+
 def test_a_rare_class_costs_more_and_a_generic_detector_is_folded(photo, stored):
     runs = {"fine": [], "generic": saw("animal")}
     lynx = photo([Box("lynx", LEFT)], runs=runs)

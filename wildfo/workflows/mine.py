@@ -31,6 +31,8 @@ class Pick:
     filepath: str
     score: float
     reasons: list[str]
+    name: str
+    """Its path below the imported folder, which tells its camera or clip."""
 
 
 @dataclass(frozen=True)
@@ -63,7 +65,7 @@ class Mining(Result):
             *self.notes,
         ]
         if self.picks:
-            rows = [(_short(pick.filepath), pick.score, "; ".join(pick.reasons)) for pick in self.picks[:PICKS_SHOWN]]
+            rows = [(pick.name, pick.score, "; ".join(pick.reasons)) for pick in self.picks[:PICKS_SHOWN]]
             blocks.append(Table("The first picks", ("image", "score", "why"), rows))
         spread = [counted(len(self.sites), "site")] * bool(self.sites)
         spread += [counted(len(self.species), "class", "classes")] * bool(self.species)
@@ -161,7 +163,7 @@ def mine(
         view=save_as,
         thresholds={run.name: run.threshold for run in miner.runs},
         scored=scored,
-        picks=[Pick(*row) for row in picks.table.select("id", "filepath", "score", "reasons").iter_rows()],
+        picks=_named(selection, picks.table),
         negatives=int(picks.table["negative"].sum()),
         sites=dict(Counter(picks.table["site"].drop_nulls())),
         species=dict(Counter(picks.table.filter(~pl.col("negative"))["label"].drop_nulls())),
@@ -239,5 +241,10 @@ def _lookalikes(table: pl.DataFrame) -> Array:
     return duplicates.lookalikes(duplicates.fingerprinted(table.with_columns(media_error=None)))
 
 
-def _short(filepath: str) -> str:
-    return "/".join(PurePath(filepath).parts[1:][-3:])
+def _named(selection: store.Selection, picks: pl.DataFrame) -> list[Pick]:
+    paths = store.read(selection.only(picks["id"]), ["relative_path"]).table
+    names = dict(paths.select("id", "relative_path").iter_rows())
+    rows = picks.select("id", "filepath", "score", "reasons").iter_rows()
+    return [
+        Pick(sample, path, score, why, names.get(sample) or PurePath(path).name) for sample, path, score, why in rows
+    ]
