@@ -12,13 +12,13 @@ commands = typer.Typer()
 
 @commands.command()
 def app(
-    name: Annotated[str | None, typer.Argument(metavar="[NAME]", help="The dataset to show.")] = None,
+    name: Annotated[str | None, typer.Argument(metavar="NAME", help="The dataset to show.")] = None,
     view: Annotated[str | None, typer.Option(help="One of its saved views.")] = None,
     workspace: Annotated[str | None, typer.Option(help="Survey, Compare, Curate or one of your own.")] = None,
     port: Annotated[int | None, typer.Option(help="Default: the first free one from 5151.")] = None,
     browser: Annotated[bool, typer.Option(help="Open the web browser.")] = True,
 ) -> None:
-    """Open the App on 127.0.0.1 and run the jobs that are scheduled in it, until Ctrl+C."""
+    """Open the App. It serves on 127.0.0.1 and runs the jobs that are scheduled in it, until Ctrl+C."""
     serve(name, view=view, workspace=workspace, port=port, browser=browser)
 
 

@@ -36,7 +36,7 @@ def mine(
     embeddings: Annotated[bool, Option("--embeddings", help="Judge near duplicates with DINOv2.")] = False,
     as_json: Json = False,
 ) -> None:
-    """Find the images most worth labelling, checking or training on."""
+    """Pick the images most worth labelling or training on."""
     report(
         lambda: wildfo.mine(
             name,
@@ -72,7 +72,9 @@ def propose(
 @commands.command()
 def accept(
     name: Name,
-    ids: Annotated[list[str] | None, Option("--id", help="A sample whose proposal you checked. Repeat it.")] = None,
+    ids: Annotated[
+        list[str] | None, Option("--id", metavar="SAMPLE_ID", help="A sample whose proposal you checked. Repeat it.")
+    ] = None,
     above: Annotated[float | None, Option(help="Accept in bulk where every box reaches this confidence.")] = None,
     label: Annotated[str | None, Option(help="With --id: the species of boxes that still say animal.")] = None,
     tag: Tag = None,
@@ -93,7 +95,7 @@ def split(
     seed: Seed = 0,
     as_json: Json = False,
 ) -> None:
-    """Tag images train, val or test, keeping sites, sequences and duplicates whole."""
+    """Tag images train, val or test. Sites, sequences and duplicates stay whole."""
     report(
         lambda: wildfo.split(
             name, tag=tag, ratio=ratio, by=by, reset=reset, near_duplicates=near_duplicates, seed=seed
@@ -110,14 +112,19 @@ def audit(
     near_duplicates: Near = True,
     as_json: Json = False,
 ) -> None:
-    """Find the duplicates, sequences and sites that a split shares."""
+    """Find what leaks between splits. That is duplicates, sequences and sites."""
     report(lambda: wildfo.audit(name, tag=tag, near_duplicates=near_duplicates, save_as=save_as), as_json)
 
 
 @commands.command()
 def export(
     name: Name,
-    out: Annotated[Path, typer.Argument(metavar="OUT", help="A folder that is absent or empty.")],
+    out: Annotated[
+        Path,
+        typer.Argument(
+            metavar="OUT", help="A folder that is absent or empty. For csv and megadetector, also a new file."
+        ),
+    ],
     format: Annotated[str, Option(help="yolo, coco, voc, megadetector, camtrap-dp or csv.")] = "yolo",
     tag: Annotated[str | None, Option(help="Only the images with this tag. For YOLO, they fill train.")] = None,
     media: Annotated[str | None, Option(metavar="copy|link|none", help="How images get into the export.")] = None,
@@ -128,17 +135,21 @@ def export(
     any_animal: Annotated[bool, Option("--any-animal", help="YOLO: only animal, person and vehicle.")] = False,
     near_duplicates: Near = True,
     seed: Seed = 0,
-    runs: Annotated[list[str] | None, Option("--run", help="Other formats: a run to write. Repeat it.")] = None,
+    runs: Annotated[
+        list[str] | None, Option("--run", metavar="RUN", help="Other formats: a run to write. Repeat it.")
+    ] = None,
     conf: Annotated[float | None, Option(help="Write a run's boxes from this confidence up.")] = None,
     precision: Annotated[float | None, Option(help="Degrees to round coordinates to; 0 keeps them exact.")] = None,
     utc_offset: Annotated[str | None, Option(help="Camtrap DP: such as +02:00, where none is recorded.")] = None,
     title: Annotated[str | None, Option(help="Camtrap DP: the project's title.")] = None,
-    contributor: Annotated[list[str] | None, Option(help="Camtrap DP: 'Name' or 'Name <email>'. Repeat it.")] = None,
+    contributor: Annotated[
+        list[str] | None, Option(metavar="NAME", help="Camtrap DP: 'Name' or 'Name <email>'. Repeat it.")
+    ] = None,
     sampling_design: Annotated[str | None, Option(help="Camtrap DP: such as targeted or simpleRandom.")] = None,
     license: Annotated[str | None, Option(help="Camtrap DP: such as CC-BY-4.0.")] = None,
     as_json: Json = False,
 ) -> None:
-    """Write a YOLO training set, or the dataset in another format."""
+    """Write a YOLO training set, or another format."""
     if malformed := [pair for pair in rename or () if "=" not in pair]:
         raise typer.BadParameter(f"{malformed[0]!r} is not OLD=NEW.", param_hint="--rename")
     report(
@@ -170,5 +181,5 @@ def export(
 
 @commands.command()
 def rounds(name: Name, as_json: Json = False) -> None:
-    """List the training exports: what each added, and what the models trained on it gained."""
+    """List the training exports, and what their models gained."""
     report(lambda: wildfo.list_rounds(name), as_json)

@@ -70,7 +70,7 @@ def diagnose(
     precision: Precision = 0.9,
     as_json: Json = False,
 ) -> None:
-    """Show where and why runs fail, and which thresholds to use."""
+    """Show where and why runs fail, and suggest thresholds."""
     output.report(
         lambda: wildfo.diagnose(
             name, runs, tag=tag, conf=conf, any_animal=any_animal, raw=raw, recall=recall, precision=precision
@@ -91,7 +91,7 @@ def compare(
     resamples: Annotated[int, typer.Option(help="How many times to resample.")] = 1000,
     as_json: Json = False,
 ) -> None:
-    """Set runs side by side and tell real differences from noise."""
+    """Tell real differences between runs from noise."""
     output.report(
         lambda: wildfo.compare(
             name, runs, tag=tag, conf=conf, any_animal=any_animal, with_raw=with_raw, by=by, resamples=resamples
@@ -116,7 +116,7 @@ def report(
     sharp: Annotated[bool, typer.Option("--sharp", help="Blur no example: you know that they show nobody.")] = False,
     as_json: Json = False,
 ) -> None:
-    """Write the comparison, errors and survey plots as one HTML file."""
+    """Write scores, errors and survey plots as one HTML file."""
     output.report(
         lambda: wildfo.report(
             name,

@@ -28,7 +28,9 @@ def import_(
     dataset: Annotated[
         str | None, typer.Option(metavar="NAME", help="Made if need be. Default: the source's name.")
     ] = None,
-    format: Annotated[str | None, typer.Option(help="Default: recognised from the source.")] = None,
+    format: Annotated[
+        str | None, typer.Option(help="Such as yolo, coco, csv or folder. Default: recognised from the source.")
+    ] = None,
     media_root: Annotated[
         Path | None, typer.Option(help="The folder that the source's image paths start from.")
     ] = None,
@@ -50,7 +52,7 @@ def import_(
     encoding: Annotated[str, typer.Option(help="Of tables.")] = "utf-8-sig",
     as_json: Json = False,
 ) -> None:
-    """Add images, clips, labels or another tool's results to a dataset."""
+    """Add images, clips, labels or another tool's results."""
     columns = dict(_pairs(column, "=", "--column ROLE=HEADER"))
     report(
         lambda: wildfo.import_source(
@@ -95,7 +97,7 @@ def edit_deployment(
     no_outages: Annotated[bool, typer.Option("--no-outages", help="Remove the outages.")] = False,
     as_json: Json = False,
 ) -> None:
-    """Set a deployment's site, coordinates, dates, outages or UTC offset."""
+    """Set a deployment's place, dates, outages or UTC offset."""
     outages = _pairs(outage, "..", "--outage 2024-03-01..2024-03-09") if outage or no_outages else None
     report(
         lambda: wildfo.edit_deployment(

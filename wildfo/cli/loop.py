@@ -37,7 +37,9 @@ def run(
 
 
 @commands.command()
-def info(name: Annotated[str | None, typer.Argument(metavar="[NAME]")] = None, as_json: Json = False) -> None:
+def info(
+    name: Annotated[str | None, typer.Argument(metavar="NAME", help="The dataset.")] = None, as_json: Json = False
+) -> None:
     """List the datasets, or count what one holds."""
     report(lambda: wildfo.info(name), as_json)
 

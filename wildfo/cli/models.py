@@ -23,7 +23,9 @@ Augment = Annotated[bool | None, typer.Option(help="Fog, blur, occlusion and the
 Seed = Annotated[int, typer.Option(min=0, max=2**31, help="Of the fresh weights and the augmentation.")]
 Device = Annotated[str | None, typer.Option(help="cpu, mps, or GPUs such as 0 or 0,1. Default: a GPU if there is one.")]
 Out = Annotated[Path | None, typer.Option(help="The run's folder. Default: a new one under runs/.")]
-Variants = Annotated[list[str] | None, typer.Option("--variant", help="Only this variant. Repeat it for more.")]
+Variants = Annotated[
+    list[str] | None, typer.Option("--variant", metavar="VARIANT", help="Only this variant. Repeat it for more.")
+]
 
 
 @commands.command()
@@ -99,7 +101,8 @@ def prune(
     penalty: Annotated[str, typer.Option(help="group, paper (its L1 formula) or magnitude (none).")] = "group",
     strength: Annotated[float | None, typer.Option(help="Lambda. Default: from the weights and the steps.")] = None,
     sparse_epochs: Annotated[
-        int | None, typer.Option(help="Epochs under the penalty. Default: 5, or 600 steps.")
+        int | None,
+        typer.Option(help="Epochs under the penalty. Default: 5, or on a small set as many as make 600 steps."),
     ] = None,
     epochs: Annotated[int | None, typer.Option(help="Of fine-tuning. Default: the recipe's.")] = None,
     recipe: Recipe = None,
@@ -112,7 +115,7 @@ def prune(
     out: Out = None,
     as_json: Json = False,
 ) -> None:
-    """Shrink a trained detector's head by group sparsity, and fine-tune it."""
+    """Shrink a detector's head by group sparsity. It is then fine-tuned."""
     report(
         lambda: wildfo.prune(
             data,
@@ -183,7 +186,7 @@ def explain(
     model: Annotated[str | None, typer.Option(help="The run's checkpoint, if it has moved.")] = None,
     as_json: Json = False,
 ) -> None:
-    """Store Grad-CAM heatmaps for a run, which the App draws over the images."""
+    """Store a run's Grad-CAM heatmaps. The App draws them over the images."""
     report(lambda: wildfo.explain(name, runs, tag=tag, label=label, layer=layer, model=model), as_json)
 
 
@@ -191,16 +194,19 @@ def explain(
 def deploy(
     model: Annotated[str, typer.Argument(metavar="MODEL", help="A checkpoint or a model's name.")],
     out: Annotated[Path | None, typer.Argument(metavar="OUT", help="A new folder. Default: NAME-deployed.")] = None,
-    formats: Annotated[list[str] | None, typer.Option("--format", help="onnx or openvino. Default: both.")] = None,
+    formats: Annotated[
+        list[str] | None, typer.Option("--format", metavar="onnx|openvino", help="Default: both.")
+    ] = None,
     imgsz: Annotated[int | None, typer.Option(help="The input's width. Default: the training size.")] = None,
     height: Annotated[int | None, typer.Option(help="The input's height. Default: as its width.")] = None,
     dynamic: Annotated[bool, typer.Option("--dynamic", help="Take any batch and any size.")] = False,
     images: Annotated[
-        list[Path] | None, typer.Option("--image", help="Check on this photo. Repeat it; default: two samples.")
+        list[Path] | None,
+        typer.Option("--image", metavar="PATH", help="Check on this photo. Repeat it; default: two samples."),
     ] = None,
     as_json: Json = False,
 ) -> None:
-    """Write a detector as ONNX and OpenVINO for field devices, checked against its checkpoint."""
+    """Write a detector as ONNX and OpenVINO for field devices. Each is checked against the checkpoint."""
     report(
         lambda: wildfo.deploy(model, out, formats=formats, imgsz=imgsz, height=height, dynamic=dynamic, images=images),
         as_json,

@@ -19,10 +19,14 @@ R = TypeVar("R", bound="Result")
 
 Name = Annotated[str, typer.Argument(metavar="NAME", help="The dataset.")]
 Tag = Annotated[str | None, typer.Option(help="Only the images with this tag.")]
-Runs = Annotated[list[str] | None, typer.Option("--run", help="A run or Detections field. Repeat it; default: all.")]
+Runs = Annotated[
+    list[str] | None, typer.Option("--run", metavar="RUN", help="A run or Detections field. Repeat it; default: all.")
+]
 Models = Annotated[
     list[str] | None,
-    typer.Option("--model", metavar="[RUN=]MODEL", help="A registry name, a checkpoint or hf:owner/name. Repeatable."),
+    typer.Option(
+        "--model", metavar="[RUN=]MODEL", help="A name, a checkpoint or hf:owner/name. Repeat it; default: sorrel."
+    ),
 ]
 Json = Annotated[bool, typer.Option("--json", help="Print only JSON.")]
 

@@ -9,7 +9,7 @@ from wildfo.cli.output import Json, Models, Name, Tag, report
 
 commands = typer.Typer()
 
-Run = Annotated[str, typer.Argument(metavar="RUN")]
+Run = Annotated[str, typer.Argument(metavar="RUN", help="As `wildfo runs` lists it.")]
 
 
 @commands.command()
@@ -18,7 +18,9 @@ def predict(
     model: Models = None,
     tag: Tag = None,
     imgsz: Annotated[int | None, typer.Option(help="Long side of the input; default: as trained.")] = None,
-    threshold: Annotated[float | None, typer.Option(help="Confidence of a detection; default 0.25.")] = None,
+    threshold: Annotated[
+        float | None, typer.Option(help="The confidence from which a box counts; default: 0.25.")
+    ] = None,
     device: Annotated[str, typer.Option(help="auto, cpu, mps, or GPUs such as cuda:0,cuda:2.")] = "auto",
     precision: Annotated[str, typer.Option(help="auto, fp32, or int8 calibrated on these images.")] = "auto",
     skip_unchanged: Annotated[
@@ -51,7 +53,12 @@ def runs(name: Name, as_json: Json = False) -> None:
 
 
 @commands.command()
-def rename_run(name: Name, run: Run, new: Annotated[str, typer.Argument(metavar="NEW")], as_json: Json = False) -> None:
+def rename_run(
+    name: Name,
+    run: Run,
+    new: Annotated[str, typer.Argument(metavar="NEW", help="Its new name.")],
+    as_json: Json = False,
+) -> None:
     """Rename a run, with all that belongs to it."""
     report(lambda: wildfo.rename_run(name, run, new), as_json)
 

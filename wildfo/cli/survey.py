@@ -12,7 +12,8 @@ from wildfo.cli.output import Json, Name, Tag, report
 commands = typer.Typer()
 
 Fields = Annotated[
-    list[str] | None, typer.Option("--run", help="A run, or ground_truth. Repeat it; default: every run.")
+    list[str] | None,
+    typer.Option("--run", metavar="RUN", help="A run, or ground_truth. Repeat it; default: every run."),
 ]
 Undo = Annotated[bool, typer.Option("--undo", help="Take this step back.")]
 Run = Annotated[
@@ -47,7 +48,7 @@ def repeats(
     tag: Tag = None,
     as_json: Json = False,
 ) -> None:
-    """Find the rocks and branches that fire at one spot of a camera. Changes no box."""
+    """Find rocks and branches that fire again and again. Changes no box."""
     options = _given(min_sequences=min_sequences, min_iou=min_iou, conf=conf, max_area=max_area)
     report(lambda: wildfo.find_repeats(name, run=run, sheet=sheet, tag=tag, **options), as_json)
 
@@ -55,7 +56,7 @@ def repeats(
 @commands.command()
 def suppress(
     name: Name,
-    groups: Annotated[list[str], typer.Argument(metavar="GROUP...", help="Ids from `wildfo repeats`.")],
+    groups: Annotated[list[str], typer.Argument(metavar="GROUP", help="Ids from `wildfo repeats`.")],
     spare_tag: Annotated[str | None, typer.Option(help="Images with this tag keep their boxes.")] = None,
     as_json: Json = False,
 ) -> None:
@@ -66,7 +67,7 @@ def suppress(
 @commands.command()
 def restore(
     name: Name,
-    groups: Annotated[list[str] | None, typer.Argument(metavar="[GROUP]...", help="Default: all.")] = None,
+    groups: Annotated[list[str] | None, typer.Argument(metavar="GROUP", help="Default: all.")] = None,
     run: Fields = None,
     as_json: Json = False,
 ) -> None:
@@ -80,7 +81,9 @@ def zones(
     deployment: Annotated[str | None, typer.Option(help="Only this deployment.")] = None,
     zone: Annotated[
         list[str] | None,
-        typer.Option(help="Corners in shares of the frame: '0,0 0.4,0 0.4,0.3'. Repeat it. Replaces the old zones."),
+        typer.Option(
+            metavar="CORNERS", help="As shares of the frame: '0,0 0.4,0 0.4,0.3'. Repeat it. Replaces old zones."
+        ),
     ] = None,
     clear: Annotated[bool, typer.Option("--clear", help="Remove the deployment's zones.")] = False,
     run: Fields = None,
@@ -95,14 +98,16 @@ def zones(
 
 @commands.command()
 def smooth(name: Name, run: Fields = None, undo: Undo = False, tag: Tag = None, as_json: Json = False) -> None:
-    """Give an odd frame the species of the rest of its sequence."""
+    """Give an odd frame the species of its sequence."""
     report(lambda: wildfo.smooth(name, run=run, undo=undo, tag=tag), as_json)
 
 
 @commands.command()
 def ranges(
     name: Name,
-    geojson: Annotated[Path | None, typer.Argument(help="A GeoJSON file, or a folder of them.")] = None,
+    geojson: Annotated[
+        Path | None, typer.Argument(metavar="GEOJSON", help="A GeoJSON file, or a folder of them.")
+    ] = None,
     run: Fields = None,
     margin_km: Annotated[
         float | None, typer.Option(help="This close to a range counts as inside; default: 50.")
@@ -142,7 +147,7 @@ def events(
 @commands.command()
 def tables(
     name: Name,
-    out: Annotated[Path | None, typer.Argument(help="A new folder for the CSV files.")] = None,
+    out: Annotated[Path | None, typer.Argument(metavar="OUT", help="A new folder for the CSV files.")] = None,
     interval: Interval = None,
     since: Since = "last-record",
     run: Run = None,
@@ -154,7 +159,7 @@ def tables(
     tag: Tag = None,
     as_json: Json = False,
 ) -> None:
-    """Trap nights, detection rates, activity, overlap and detection histories."""
+    """Tabulate effort, rates, activity and detection histories."""
     options = _given(interval=interval, since=since, run=run, conf=conf, labels=labels, out=out, tag=tag)
     season = _given(occasion_days=occasion_days, first_day=first_day, last_day=last_day)
     report(lambda: wildfo.survey_tables(name, **options, **season), as_json)
