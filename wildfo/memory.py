@@ -4,14 +4,17 @@ import gc
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+_RARELY = (200_000, 100, 100)
+"""More new objects than a batch of images makes, so that most are gone again before any search."""
+
 
 @contextmanager
 def without_gc() -> Iterator[None]:
-    """Parsed documents hold no cycles, yet looking for some among them takes twice as long as reading them."""
-    enabled = gc.isenabled()
-    gc.disable()
+    """Records and documents hold no cycles, yet Python's usual search for some takes as long as the work itself."""
+    usual = gc.get_threshold()
+    gc.set_threshold(*_RARELY)
     try:
         yield
     finally:
-        if enabled:
-            gc.enable()
+        if usual != _RARELY:  # Otherwise an outer block, or another thread's, puts them back.
+            gc.set_threshold(*usual)

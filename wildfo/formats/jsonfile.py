@@ -2,6 +2,7 @@
 
 import json
 import re
+import shutil
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import cache
@@ -90,7 +91,7 @@ def json_writer(path: Path, lists: tuple[str, ...], rest: Callable[[], Mapping[s
     files = [spool.open("w+b") for spool in spools]
 
     def adder(file: Any) -> Callable[[object], None]:
-        return lambda item: file.write((b",\n" if file.tell() else b"\n") + _encoded(item))
+        return lambda item: file.write(b",\n" + _encoded(item))
 
     try:
         yield [adder(file) for file in files]
@@ -98,8 +99,8 @@ def json_writer(path: Path, lists: tuple[str, ...], rest: Callable[[], Mapping[s
             out.write(_encoded(rest())[:-1])
             for name, file in zip(lists, files, strict=True):
                 out.write(f',\n"{name}":['.encode())
-                file.seek(0)
-                out.writelines(iter(lambda file=file: file.read(1 << 20), b""))  # type: ignore[misc]
+                file.seek(1)  # Past the first item's comma.
+                shutil.copyfileobj(file, out)
                 out.write(b"\n]")
             out.write(b"}\n")
     finally:

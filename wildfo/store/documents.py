@@ -20,8 +20,10 @@ PLAIN_FIELDS = (
     *("site", "deployment", "captured_at", "sequence", "clip", "clip_time", "night"),
 )
 """Stored under the name and with the value that they have in an ImageRecord."""
-RECORD_FIELDS = (*PLAIN_FIELDS, "metadata", "location", "species", TRUTH)
+UNBOXED_FIELDS = (*PLAIN_FIELDS, "metadata.width", "metadata.height", "location.point", "species")
+"""All of a record but its ground truth and runs."""
 
+_BOX_FIELDS = ("label", "bounding_box", "confidence", "origin", "iscrowd", "suppressed", "raw_label", "raw_confidence")
 _SPECIES_FIELDS = [field.name for field in fields(Species)]
 _ORIGINS = {origin.value: origin for origin in Origin}
 
@@ -167,6 +169,12 @@ def _to_label(label: Document) -> Species:
     known: Document = {name: value for name in _SPECIES_FIELDS if (value := label.get(name)) is not None}
     known.update(label=label.get("label") or NO_LABEL, origin=origin_of(label))
     return Species(**known)
+
+
+def record_projection(runs: Sequence[str]) -> dict[str, int]:
+    """What `to_record` reads. The boxes' ids and evaluation marks would double the time to decode a sample."""
+    boxes = [f"{field}.detections.{name}" for field in (TRUTH, *runs) for name in _BOX_FIELDS]
+    return dict.fromkeys([*UNBOXED_FIELDS, f"{TRUTH}.origin", *boxes, *map(error_field, runs)], 1)
 
 
 def to_record(document: Document, runs: Sequence[str] = ()) -> ImageRecord:

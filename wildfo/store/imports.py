@@ -28,8 +28,8 @@ def is_empty(dataset: fo.Dataset) -> bool:
 def lookup(dataset: fo.Dataset, field: str, values: Iterable[str], runs: Sequence[str] = ()) -> Iterator[ImageRecord]:
     """The samples with one of some file paths, fingerprints or ids."""
     wanted = {"_id": {"$in": list(map(ObjectId, values))}} if field == "id" else {field: {"$in": list(values)}}
-    paths = [*documents.RECORD_FIELDS, *runs, *map(documents.error_field, runs)]
-    return (documents.to_record(each, runs) for each in samples(dataset).find(wanted, dict.fromkeys(paths, 1)))
+    found = samples(dataset).find(wanted, documents.record_projection(runs))
+    return (documents.to_record(each, runs) for each in found)
 
 
 def index_fingerprints(dataset: fo.Dataset) -> None:

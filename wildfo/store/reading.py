@@ -114,8 +114,7 @@ def read(
 
 def records(selection: Selection, runs: Sequence[str] = ()) -> Iterator[ImageRecord]:
     """The images one by one, with the named runs. Suppressed boxes are included, with their reasons."""
-    paths = [*documents.RECORD_FIELDS, *runs, *map(documents.error_field, runs)]
-    for samples in selection.pages(dict.fromkeys(paths, 1)):
+    for samples in selection.pages(documents.record_projection(runs)):
         yield from (documents.to_record(sample, runs) for sample in samples)
 
 

@@ -73,7 +73,7 @@ class Image:
 def load(selection: Selection, runs: Sequence[str] = (), more: Sequence[str] = ()) -> Iterator[Image]:
     """The images with their labels, proposals, runs and `more` fields."""
     fields = [*runs, PROPOSALS]
-    paths = [*documents.RECORD_FIELDS, *fields, *map(documents.error_field, runs), REVIEWED, *more]
+    paths = [*documents.UNBOXED_FIELDS, TRUTH, *fields, *map(documents.error_field, runs), REVIEWED, *more]
     for page in selection.pages(dict.fromkeys(paths, 1)):
         yield from (Image(document, fields) for document in page)
 

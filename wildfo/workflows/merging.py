@@ -58,6 +58,8 @@ class Batch:
     """Records whose path held another file before."""
     without_site: list[tuple[ImageRecord, ImageRecord]] = field(default_factory=list)
     """Records whose samples lack a site, as those of a dataset made in FiftyOne do."""
+    renamed: set[tuple[str, str]] = field(default_factory=set)
+    """The old and the new deployment of known images that get another."""
     writes: list[Any] = field(default_factory=list)
 
 
@@ -261,6 +263,8 @@ class Merger:
         fields = self._new_labels(sample, record)
         self.tally.labelled += bool(fields)
         fields += new_place(sample, record, labelled=bool(fields), rename=self.rename)
+        if "deployment" in fields and (old := sample.deployment or sample.site):
+            batch.renamed.add((old, str(record.deployment)))
         if record.fingerprint and _file_of(record) != _file_of(sample) and self._may_move(sample, record):
             record.relative_path = record.relative_path if record.clip else below_root(record)
             fields += (*imports.FILE_FIELDS, "clip")
