@@ -261,6 +261,13 @@ def _complete(export: Export) -> dict[str, Deployment]:
     }
     if not places:
         raise WildfoError("Camtrap DP needs a deployment and a time for each image, and none of these has both.")
+    for name, each in places.items():
+        if each.start and each.end and each.end < each.start:
+            raise WildfoError(
+                f"The deployment {name!r} would start on {each.start} and end before that, on {each.end}. Where a date "
+                "is not stated, it is that of the first or last photo. Correct the dates with "
+                "`wildfo edit-deployment`, or the camera's clock with `wildfo clock`."
+            )
     needs = {
         "coordinates": [name for name, each in places.items() if each.location is None],
         "a UTC offset": [name for name, each in places.items() if each.utc_offset is None],
