@@ -45,7 +45,7 @@ class IgnoreZones(Step):
         if not (name := choose_deployment(form)):
             return
         stored = store.DEPLOYMENTS.read(form.dataset)[name].ignore_zones
-        ways = {"add": "Add a zone", "apply": "Apply to new runs", "remove": "Remove all zones"}
+        ways = {"add": "Add a zone", "apply": "Apply to all runs", "remove": "Remove all zones"}
         way = form.radio("way", f"Zones so far: {len(stored)}", ways, keep=False)
         if way == "remove":
             form.options["zones"] = []

@@ -29,7 +29,8 @@ class RepeatsPanel(Panel):
         if (kept := overview.kept_repeats(sheet.dataset)) is None:
             return [next_step("A rock or a branch can fool a detector in every frame.", "Find repeats", search)]
         spots = flags.SPOTS.read(sheet.dataset)
-        groups = [group for group in kept if group["id"] in spots]
+        # A run or a deployment may have been renamed since the search.
+        groups = [g | {"run": spot.run, "deployment": spot.deployment} for g in kept if (spot := spots.get(g["id"]))]
         shown = groups[(first := sheet.ctx.panel.get_state("first", 0) % max(len(groups), 1)) :][:MAX_SHOWN_GROUPS]
         examples = store.Selection(sheet.dataset).only(each for group in shown for each in group["example_ids"])
         pictures = {row["id"]: row for row in store.read(examples, ("filepath", "width", "height")).table.to_dicts()}

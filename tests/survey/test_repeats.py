@@ -9,7 +9,7 @@ import wildfo
 from wildfo import store
 from wildfo.boxes import iou
 from wildfo.records import REPEAT, Box
-from wildfo.store.flags import move_spots
+from wildfo.store.flags import move_decisions
 from wildfo.survey.repeats import Frame, find_spots
 
 ROCK = Box("boar", (0.6, 0.6, 0.2, 0.1), 0.5)
@@ -88,14 +88,14 @@ def test_nothing_changes_until_a_group_is_confirmed_and_it_is_restored_whole(roc
     assert "no group 'nope'" in cli("suppress", rocky.name, "nope", status=1)
 
 
-def test_later_images_wait_for_another_confirmation(rocky, image):
+def test_boxes_that_another_program_adds_wait_for_another_confirmation(rocky, image):
     (group,) = wildfo.find_repeats(rocky.limit(1)).groups
     wildfo.suppress_repeats(rocky, groups=group.id)
     store.insert(rocky, [image(10**5, [ROCK], sequence="later")])
     (now,) = wildfo.find_repeats(rocky.limit(1)).groups
     assert (now.id, now.boxes, now.suppressed) == (group.id, 21, 20)
     assert wildfo.suppress_repeats(rocky, groups=group.id).boxes == 1
-    move_spots(rocky, "det", None)
+    move_decisions(rocky, "det", None)
     with pytest.raises(wildfo.WildfoError, match="no group"):
         wildfo.restore_repeats(rocky, groups=group.id)
 

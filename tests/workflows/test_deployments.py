@@ -125,3 +125,19 @@ def test_a_renamed_deployment_keeps_what_was_stated(tmp_path, dataset_name):
     wildfo.import_source(tmp_path, dataset_name, site="North")
     new = records(dataset_name)["North/A"]
     assert (new.site, new.start, new.utc_offset) == ("North", datetime(2024, 4, 1), timedelta(hours=1))
+
+
+def test_no_deployment_is_stored_or_published_as_ending_before_it_starts(tmp_path, dataset_name):
+    card(tmp_path / "cards/A", [at(0), at(days=3)])
+    wildfo.import_source(tmp_path / "cards", dataset_name)
+    wildfo.edit_deployment(dataset_name, "A", latitude=1, longitude=2, utc_offset=0, start="2025-04-30")
+    with pytest.raises(wildfo.WildfoError, match=r"'A' would start on 2025-04-30.*edit-deployment"):
+        wildfo.export(dataset_name, tmp_path / "out", format="camtrap-dp")
+    assert not (tmp_path / "out").exists()
+
+    wildfo.edit_deployment(dataset_name, "A", start="2024-04-30", end="2024-05-31")
+    (tmp_path / "deployments.csv").write_text("deployment,latitude,longitude,start\nA,1,2,2025-04-30\n")
+    with pytest.raises(UsageError, match="before it starts"):
+        wildfo.import_source(tmp_path / "deployments.csv", dataset_name)
+    wildfo.export(dataset_name, tmp_path / "out", format="camtrap-dp")
+    assert "2024-04-30T00:00:00+00:00,2024-05-31T23:59:59+00:00" in (tmp_path / "out/deployments.csv").read_text()

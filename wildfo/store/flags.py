@@ -1,7 +1,9 @@
-"""Flags on stored boxes, and the groups of repeat detections. `wildfo.survey.flags` says what the flags mean."""
+"""Flags on stored boxes, and the decisions behind them. `wildfo.survey.flags` says what the flags mean."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
+from datetime import datetime
 from itertools import groupby
 from operator import itemgetter
 from typing import Any
@@ -17,15 +19,24 @@ from wildfo.errors import WildfoError
 from wildfo.records import TRUTH, RunInfo
 from wildfo.store import documents
 from wildfo.store.catalog import Catalog
-from wildfo.store.datasets import declare, exclusive, samples
+from wildfo.store.datasets import declare, samples
 from wildfo.store.reading import scan
-from wildfo.store.runs import find_runs
+from wildfo.store.runs import changing_run, find_runs
 from wildfo.store.selection import Document, Selection
-from wildfo.store.writing import write
+from wildfo.store.writing import batches, write
+from wildfo.survey.decisions import DEFAULT, Decision
 from wildfo.survey.flags import STORED, settled, unsettled
 from wildfo.survey.repeats import Spot
 
 SPOTS = Catalog("repeats", Spot)
+DECISIONS = Catalog("decisions", tuple[Decision, ...])
+"""By run."""
+NEW_RUNS = "*"
+"""Its decisions are those that a run starts with."""
+UNTREATED = Catalog("untreated", datetime)
+"""By run: the time from which its boxes still wait for its decisions."""
+RENAMES = Catalog("renames", tuple[str, ...])
+"""By deployment: the names that its images are getting, until its repeat groups and decisions have followed."""
 
 _TYPES: dict[str, Any] = {
     "confidence": pl.Float64,
@@ -60,6 +71,41 @@ def box_fields(dataset: fo.Dataset, names: str | Sequence[str] | None) -> list[R
     return [*(find_runs(dataset, runs) if runs or not truth else ()), *truth]
 
 
+@contextmanager
+def changing(dataset: fo.Dataset, runs: Iterable[str]) -> Iterator[None]:
+    """Hold the locks of some runs. Whoever flags boxes, or stores a decision about them, does."""
+    with ExitStack() as stack:
+        for run in set(runs):
+            stack.enter_context(changing_run(dataset, run))
+        yield
+
+
+def decisions(dataset: fo.Dataset, runs: Iterable[str]) -> dict[str, tuple[Decision, ...]]:
+    stored = DECISIONS.read(dataset)
+    return {run: stored.get(run) or stored.get(NEW_RUNS, DEFAULT) for run in runs}
+
+
+def boxed_since(selection: Selection, field: str, since: datetime) -> Selection:
+    """The images that have got a box in a field since a time."""
+    # The first is indexed. The second, to the second, leaves out images that have changed in some other way.
+    new = {"last_modified_at": {"$gte": since}, f"{field}.detections._id": {"$gte": ObjectId.from_datetime(since)}}
+    return selection.whole().only(map(str, _values(selection.matching(new), "_id")))
+
+
+def whole_sequences(selection: Selection) -> Selection:
+    """The images of a selection, and the others of their sequences."""
+    everything, ids = selection.whole(), set(_values(selection, "_id"))
+    for names in batches(set(_values(selection, "sequence")) - {None}):
+        ids.update(_values(everything.having("sequence", names), "_id"))
+    return everything.only(map(str, ids))
+
+
+def _values(selection: Selection, field: str) -> Iterator[Any]:
+    """In no order, which leaves the database free to use the index of a condition."""
+    collection = samples(selection.dataset)
+    return (each.get(field) for query in selection.queries() for each in collection.find(query, [field]))
+
+
 def whole_deployments(selection: Selection) -> Selection:
     """Every image of the deployments that a selection touches."""
     if selection.is_whole:
@@ -76,10 +122,14 @@ def of_cameras(selection: Selection, names: Sequence[str | None]) -> Selection:
     return selection.matching({"$or": [named, {"deployment": None, "site": {"$in": list(names)}}]})
 
 
-def move_spots(dataset: fo.Dataset, run: str, new_name: str | None) -> None:
-    """Let a run's repeat groups follow it to its new name or, with None, go with it."""
+def move_decisions(dataset: fo.Dataset, run: str, new_name: str | None) -> None:
+    """Let a run's repeat groups and other decisions follow it to its new name or, with None, go with it."""
     spots = {key: spot for key, spot in SPOTS.read(dataset).items() if spot.run == run}
     SPOTS.write(dataset, {key: replace(spot, run=new_name) if new_name else None for key, spot in spots.items()})
+    by_run: tuple[Catalog[Any], ...] = DECISIONS, UNTREATED
+    for catalog in by_run:
+        if entry := catalog.read(dataset).get(run):
+            catalog.write(dataset, {run: None, **({new_name: entry} if new_name else {})})
 
 
 def edit(
@@ -87,20 +137,19 @@ def edit(
     run: RunInfo,
     mark: Callable[[pl.DataFrame, pl.DataFrame], pl.DataFrame],
     columns: Sequence[str] = (),
+    around: Callable[[Selection], Selection] = whole_deployments,
 ) -> Edit:
     """Let `mark(images, boxes)` set marks on a run's unsettled boxes, and store what follows from them.
 
-    It is given whole deployments, since a sequence is smoothed as one. The boxes of `selection` are `chosen`.
+    It is also given the images `around` the selection, since a sequence is smoothed as one. The boxes of `selection`
+    are `chosen`. The caller holds the run's lock.
     """
-    dataset = selection.dataset
-    with exclusive(dataset.name, "flagging boxes"):
-        images, before = _read(whole_deployments(selection), run.name, columns)
-        chosen = pl.lit(True)
-        if not selection.is_whole:
-            ids = [sample_id for page in scan(selection) for sample_id in page.table["id"]]
-            chosen = pl.lit(images["id"].is_in(ids).gather(before["image"]))
-        after = settled(mark(images, unsettled(before).with_columns(chosen=chosen)), run.threshold)
-        _write(dataset, run.name, images, before, after)
+    images, before = _read(around(selection), run.name, columns)
+    chosen = pl.lit(True)
+    if not selection.is_whole:
+        chosen = pl.lit(images["id"].is_in(list(map(str, _values(selection, "_id")))).gather(before["image"]))
+    after = settled(mark(images, unsettled(before).with_columns(chosen=chosen)), run.threshold)
+    _write(selection.dataset, run.name, images, before, after)
     return Edit(images, before, after)
 
 

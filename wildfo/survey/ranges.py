@@ -1,6 +1,9 @@
 """Species ranges from GeoJSON, and how far a camera lies outside them."""
 
+import hashlib
 import json
+import os
+import shutil
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
@@ -9,6 +12,7 @@ from typing import Any
 import numpy as np
 import shapely
 
+from wildfo import files
 from wildfo.boxes import Array
 from wildfo.errors import WildfoError
 from wildfo.labels import name_key
@@ -67,14 +71,9 @@ def read_ranges(path: Path, wanted: Collection[str]) -> tuple[dict[str, Range], 
 
     A feature goes by each of its `NAME_PROPERTIES` and by the name of its file.
     """
-    paths = [path]
-    if path.is_dir():
-        paths = sorted(p for p in path.iterdir() if p.suffix.lower() in _SUFFIXES and not p.name.startswith("."))
-        if not paths:
-            raise WildfoError(f"{path} holds no .geojson file.")
     parts: dict[str, list[shapely.Geometry]] = defaultdict(list)
     names: dict[str, None] = {}
-    for file in paths:
+    for file in _files(path):
         if file.stat().st_size > MAX_FILE_BYTES:
             raise WildfoError(f"{file} is over {MAX_FILE_BYTES // 1_000_000} MB. Simplify it, or split it by species.")
         try:
@@ -88,6 +87,30 @@ def read_ranges(path: Path, wanted: Collection[str]) -> tuple[dict[str, Range], 
             cause = f"{error} is missing" if isinstance(error, KeyError) else error
             raise WildfoError(f"{file} cannot be read as GeoJSON ranges: {cause}.") from None
     return {key: Range(polygons) for key, polygons in parts.items() if polygons}, list(names)
+
+
+def copies() -> Path:
+    return files.home("ranges")
+
+
+def keep_copy(path: Path) -> str:
+    """Copy a file or folder of ranges, which may be gone when the next card comes. Gives its path below `copies`."""
+    digest = hashlib.sha256()
+    for file in _files(path):
+        digest.update(os.fsencode(file.name) + file.read_bytes())
+    if not (folder := copies() / digest.hexdigest()[:16]).exists():
+        with files.new_folder(folder) as aside:
+            for file in _files(path):
+                shutil.copyfile(file, aside / file.name)
+    return folder.name if path.is_dir() else f"{folder.name}/{path.name}"
+
+
+def _files(path: Path) -> list[Path]:
+    if not path.is_dir():
+        return [path]
+    if not (found := [p for p in path.iterdir() if p.suffix.lower() in _SUFFIXES and not p.name.startswith(".")]):
+        raise WildfoError(f"{path} holds no .geojson file.")
+    return sorted(found)
 
 
 def _features(document: Any, file_name: str) -> Iterator[tuple[list[str], Any]]:

@@ -1,12 +1,16 @@
 """Repeat detections: the rock or branch that fires at one spot of a camera, sequence after sequence."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from functools import cache
+from hashlib import sha256
 
 import numpy as np
+import polars as pl
 from scipy.spatial import KDTree
 
 from wildfo.boxes import Array, iou
+from wildfo.labels import generic_class
 from wildfo.records import XYWH
 
 # The values of MegaDetector's batch notebook. It counts boxes where this counts sequences, which is stricter.
@@ -15,6 +19,8 @@ MIN_SEQUENCES = 15
 MIN_CONFIDENCE = 0.1
 MAX_AREA = 0.2
 """Share of the frame. A larger box is an animal close to the lens far more often than a rock."""
+
+CAMERA = pl.coalesce("deployment", "site")
 
 _CELLS_PER_TOLERANCE = 4
 _MAX_ANCHORS = 8
@@ -32,6 +38,12 @@ class Spot:
     """The middle of the pile, then any smaller piles at its rim, as when a rock is boxed more tightly at night."""
     min_iou: float
     confirmed: bool = False
+    spare_tag: str | None = field(default=None, repr=False)
+    """Images with this tag were left out of the confirmation."""
+
+    def new_id(self) -> str:
+        """An id made from the spot itself can go stale, but never come to mean another spot."""
+        return sha256(repr(self).encode()).hexdigest()[:8]
 
 
 class Frame:
@@ -50,6 +62,26 @@ class Frame:
 
     def members(self, spot: Spot) -> Array:
         return np.unique(np.concatenate([self.at(np.array(anchor), spot.min_iou) for anchor in spot.anchors]))
+
+
+def by_camera(images: pl.DataFrame, image: Array, labels: pl.Series, xywh: Array) -> dict[tuple[str, str], Array]:
+    """Indices of the boxes by camera and kind."""
+    kinds = labels.replace({name: generic_class(name) for name in labels.unique()})
+    table = pl.DataFrame({"camera": images.select(CAMERA).to_series().gather(image), "kind": kinds}).with_row_index()
+    usable = (np.abs(xywh) < 2).all(axis=1) & (xywh[:, 2:] > 0).all(axis=1)  # Others are not shares of a frame.
+    parts = table.filter(np.asarray(usable)).drop_nulls().partition_by("camera", "kind", as_dict=True)
+    return {key: part["index"].to_numpy() for key, part in parts.items()}  # type: ignore[misc]
+
+
+def inside(images: pl.DataFrame, boxes: pl.DataFrame, spots: Sequence[Spot]) -> Array:
+    """Whether each box, of a table as `flags` describes it, belongs to one of the groups."""
+    xywh, found = boxes.select("x", "y", "width", "height").to_numpy(), np.zeros(len(boxes), bool)
+    cameras = by_camera(images, boxes["image"].to_numpy(), boxes["label"], xywh)
+    frame = cache(lambda camera: Frame(xywh[cameras[camera]]))
+    for spot in spots:
+        if (camera := (spot.deployment, spot.kind)) in cameras:
+            found[cameras[camera][frame(camera).members(spot)]] = True
+    return found
 
 
 def _corners(xywh: Array) -> Array:

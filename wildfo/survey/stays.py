@@ -1,13 +1,34 @@
-"""Matching the deployments that a table names with those that folders gave."""
+"""Matching the deployments that a table names with those that folders gave, and cards with their deployments."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from datetime import datetime
 from itertools import pairwise
+from math import cos, hypot, radians
 
 from wildfo.labels import name_key
-from wildfo.records import Deployment
+from wildfo.media.maker import Maker
+from wildfo.records import Deployment, Location
+
+ANOTHER_PLACE_DEGREES = 0.01
+"""About a kilometre: farther than a GPS fix strays under trees."""
+
+
+@dataclass(frozen=True)
+class Card:
+    """What a card's images say about where they come from."""
+
+    maker: Maker
+    fix: Location | None = None
+
+    def differs(self, other: "Card") -> bool:
+        """Whether it is surely from another camera or place."""
+        if self.fix and other.fix:
+            north, east = self.fix[0] - other.fix[0], (self.fix[1] - other.fix[1] + 180) % 360 - 180
+            if hypot(north, east * cos(radians(self.fix[0]))) > ANOTHER_PLACE_DEGREES:
+                return True
+        return self.maker.differs(other.maker)
 
 
 def spelling(name: str) -> str:

@@ -15,6 +15,7 @@ from wildfo.records import Deployment, Location
 from wildfo.store import documents, imports
 from wildfo.survey import stays
 from wildfo.survey.clocks import shift_text, typed_offset, typed_time
+from wildfo.workflows import renaming
 from wildfo.workflows.settling import ACTIVITY, settle, write_deployments
 
 When = datetime | date | str
@@ -101,10 +102,7 @@ def edit_deployment(
         )
         edited = stays.updated(known, stated, overwrite=True)
         edited = edited if outages is None else replace(edited, outages=tuple(sorted(periods)))
-        for since, until in ((edited.start, edited.end), *edited.outages):
-            if since and until and until < since:
-                raise UsageError(f"A period of {known.name!r} would end ({until}) before it starts ({since}).")
-        _store(target, {known.name: edited}, [stated])
+        _store(target, {known.name: _in_order(edited)}, [stated])
         settle(target)
     return one_deployment(target, known.name)
 
@@ -144,7 +142,7 @@ def apply_table(dataset: fo.Dataset, table: Sequence[Deployment], notes: Counter
     named = {row: exact[row] or (loose[row] if claims[loose[row]] == 1 else None) for row in table}
     for row in table:
         by_site[stays.spelling(row.site or row.name)].append(row)
-    changed, applied, taken = {}, [], set(named.values())
+    changed, applied, cuts, taken = {}, [], [], set(named.values())
     for site, rows in by_site.items():
         cameras = [name for name in names.at_site(site) if name not in taken]
         by_date = len(cameras) <= 1 and stays.in_turn(rows)
@@ -161,11 +159,21 @@ def apply_table(dataset: fo.Dataset, table: Sequence[Deployment], notes: Counter
                 said = replace(
                     row, name=name, site=known.site if stays.spelling(known.site or "") == site else row.site
                 )
-                changed[name] = stays.updated(known, said, overwrite=True)
+                changed[name] = _in_order(stays.updated(known, said, overwrite=True))
                 applied.append(said)
             if by_date:
-                imports.reassign(dataset, folder, changed[own or row.name])
+                cuts.append((folder, changed[own or row.name]))
+    renaming.announce(dataset, ((old, stay.name) for folder, stay in cuts for old in folder if old in records))
+    for folder, stay in cuts:
+        imports.reassign(dataset, folder, stay)
     _store(dataset, changed, applied)
+
+
+def _in_order(record: Deployment) -> Deployment:
+    for since, until in ((record.start, record.end), *record.outages):
+        if since and until and until < since:
+            raise UsageError(f"A period of {record.name!r} would end ({until}) before it starts ({since}).")
+    return record
 
 
 def _store(dataset: fo.Dataset, changed: dict[str, Deployment], for_images: Iterable[Deployment]) -> None:

@@ -3,6 +3,7 @@
 import os
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack
 from dataclasses import replace
 from itertools import chain, islice
 from pathlib import Path
@@ -17,16 +18,15 @@ from wildfo.media.headers import MISSING
 from wildfo.media.selection import FRAMES_PER_SECOND, MOTION, FrameChoice
 from wildfo.memory import without_gc
 from wildfo.records import Deployment, ImageRecord, RunInfo
-from wildfo.store import appearance, husks, imports
+from wildfo.store import appearance, flags, husks, imports
 from wildfo.store.runs import check_unused
 from wildfo.workflows import deployments as deployment_records
-from wildfo.workflows import stand_ins
+from wildfo.workflows import follow_up, stand_ins
 from wildfo.workflows.import_summary import Imported
 from wildfo.workflows.intake import Intake
 from wildfo.workflows.merging import Batch, Merger, Tally
 from wildfo.workflows.placing import Placer
 from wildfo.workflows.settling import ACTIVITY, settle
-from wildfo.workflows.zones import ignore_zones
 
 FOLDER = "folder"
 FORMATS = (FOLDER, *registry.READABLE)
@@ -38,6 +38,7 @@ _ADDS_IMAGES = "adds_images"
 _WRAPPERS = 3
 
 
+@without_gc()
 def import_source(
     source: str | os.PathLike[str],
     dataset: str | fo.Dataset | None = None,
@@ -121,8 +122,7 @@ def _read(path: Path, format: str | None, options: ReadOptions) -> Source:
     if not format:
         path, format = _recognised(path, options)
     if format != FOLDER:
-        with without_gc():
-            return registry.read(path, format, options)
+        return registry.read(path, format, options)
     if path.is_file() and not folder.is_media(path.name):
         raise UsageError(f"{path} is not a folder, an image or a clip. Leave out --format, or name the file's.")
     if options.run:
@@ -159,8 +159,11 @@ def _import(
     first = list(islice(records := iter(source.images), 1))
     if not first and not source.deployments:
         raise WildfoError(f"{label} holds no images or clips.{_reasons(source.left_out)}")
-    with store.exclusive(name, ACTIVITY):
+    with store.exclusive(name, ACTIVITY), ExitStack() as locks:
         dataset = store.open_dataset(name, create=True)
+        runs = [store.run_name(run.name) for run in source.runs]
+        locks.enter_context(flags.changing(dataset, runs))
+        follow_up.expect(dataset, runs)
         husks.mend(dataset)
         if first:
             tally = _add_images(dataset, source, chain(first, records), choice, layout, site, deployment)
@@ -170,9 +173,7 @@ def _import(
             tally = Tally()
             deployment_records.apply_table(dataset, source.deployments, source.notes)
         settled = settle(dataset)
-        zoned = [each.name for each in settled.deployments.values() if each.ignore_zones]
-        if zoned and source.runs and tally.added + tally.attached:
-            ignore_zones(imports.of_deployments(dataset, zoned), run=[run.name for run in source.runs])
+        source.notes.update(follow_up.apply(dataset, runs))
         progress.report("Indexing")
         appearance.tidy(dataset)
     if first:

@@ -5,15 +5,18 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from datetime import datetime
 from functools import cache
+from itertools import chain, count, takewhile
 
 import fiftyone as fo
 
 from wildfo import store
 from wildfo.formats.folder import Layout, below_root, camera_folders
+from wildfo.media.maker import Maker, read_maker
 from wildfo.records import Deployment, ImageRecord
 from wildfo.store import imports
 from wildfo.survey import stays
 from wildfo.survey.sequences import Sequencer
+from wildfo.workflows import renaming
 from wildfo.workflows.merging import Batch
 from wildfo.workflows.settling import camera_times
 
@@ -21,6 +24,9 @@ Camera = tuple[str, tuple[str, ...]]
 """The source's name, and the folders below it that lead to one camera's files."""
 Place = tuple[str | None, str]
 """Site and deployment."""
+
+CARDS = store.Catalog("cards", stays.Card)
+"""By deployment: the card that began it, which is out of the reader by the time that the next one comes."""
 
 
 class Placer:
@@ -42,6 +48,7 @@ class Placer:
         self._names = stays.Names(self._deployments)
         self._folders = cache(camera_folders)
         self._places: dict[Camera, Place] = {}
+        self._cards = CARDS.read(dataset)
         self._sequencer = Sequencer()
 
     def named(self, records: Iterable[ImageRecord]) -> Iterator[ImageRecord]:
@@ -61,6 +68,8 @@ class Placer:
             yield record
 
     def complete(self, batch: Batch) -> None:
+        renames = ((sample.deployment or sample.site, record.deployment) for record, sample in batch.in_place)
+        renaming.announce(self._dataset, ((old, new) for old, new in renames if old and new))
         if self._layout or self._site or self._deployment:
             self._carry_over(batch)
         if self._from_folders:
@@ -100,7 +109,7 @@ class Placer:
             # The folder of a results file is no site for images that are somewhere else.
             if not (record.site or record.deployment) and (record.fingerprint or self._camera(record)[1]):
                 unplaced[self._camera(record)].append(record)
-        reused = set(map(self._camera, batch.replacing))
+        reused, cards = set(map(self._camera, batch.replacing)), dict(self._cards)
         for camera, records in unplaced.items():
             if camera not in self._places:
                 self._places[camera] = self._place(camera, records, camera in reused)
@@ -111,6 +120,8 @@ class Placer:
             for record in records:
                 stay = stays.stay_at(turns, self._real_time(record, name)) if cut else None
                 record.site, record.deployment = site, stay.name if stay else name
+        if self._cards != cards:
+            CARDS.write(self._dataset, {name: card for name, card in self._cards.items() if card != cards.get(name)})
 
     def _real_time(self, record: ImageRecord, deployment: str) -> datetime | None:
         known = self._deployments.get(deployment) or Deployment(deployment)
@@ -120,11 +131,20 @@ class Placer:
         source_name, folders = camera
         site, name = (folders[0], "/".join(folders)) if folders else (source_name, source_name)
         # A card's label, or a path that every card is mounted at, does not say which camera the card came from.
-        if (reused or not folders) and (other := self._another_camera(name, records)):
-            self._notes[f"cards from another camera than {name!r}, kept apart as {other!r} (see --site)"] += 1
-            return other if site == name else site, other
-        if name not in self._deployments:
-            name = self._listed(name, site) or name
+        doubtful = reused or not folders
+        card = _card(records) if doubtful or "DCIM" in below_root(records[0]).upper() else None
+        if card and doubtful and (earlier := self._earlier_cards(name)):
+            if not (continued := self._continued(earlier, card, records)):
+                other = f"{name} ({len(earlier) + 1})"
+                self._notes[f"cards from another camera than {name!r}, kept apart as {other!r} (see --site)"] += 1
+                self._cards[other] = card
+                return other if site == name else site, other
+            site, name = continued if site == name else site, continued
+        else:
+            if name not in self._deployments:
+                name = self._listed(name, site) or name
+            if card and (doubtful or name not in self._deployments):
+                self._cards[name] = card
         known = self._deployments.get(name)
         return (known and known.site) or site, name
 
@@ -136,19 +156,35 @@ class Placer:
         elsewhere = name != site and listed not in self._names.at_site(site)
         return None if elsewhere or imports.of_deployments(self._dataset, [listed]).count() else listed
 
-    def _another_camera(self, name: str, records: list[ImageRecord]) -> str | None:
-        """An unused name for a card, unless it may continue the deployment that has its name."""
-        names, times = [name], [record.captured_at for record in records if record.captured_at]
-        everything = store.Selection(self._dataset)
-        if not everything.having("deployment", names).count():
+    def _earlier_cards(self, name: str) -> list[str]:
+        """The deployments that cards of this name have made."""
+        names = chain([name], (f"{name} ({number})" for number in count(2)))
+        return list(takewhile(lambda each: store.Selection(self._dataset).having("deployment", [each]).count(), names))
+
+    def _continued(self, names: list[str], card: stays.Card, records: list[ImageRecord]) -> str | None:
+        """The one of these deployments that a card continues, if only one can be its camera's."""
+        columns = ("deployment", "fingerprint", "captured_at", "clock_shift")
+        earlier = store.read(store.Selection(self._dataset).having("deployment", names), columns).table
+        known = earlier["fingerprint"].is_in([record.fingerprint for record in records if not record.media_error])
+        if known.any():
+            return str(earlier["deployment"].filter(known)[0])
+        first = {name: self._cards.get(name) or stays.Card(Maker()) for name in names}
+        alike = [name for name in names if not card.differs(first[name])]
+        alike = [name for name in alike if card.maker.serial and card.maker.serial == first[name].maker.serial] or alike
+        if len(alike) != 1:
             return None
-        while everything.having("deployment", [free := f"{name} ({len(names) + 1})"]).count():
-            names.append(free)
-        earlier = store.read(
-            everything.having("deployment", names), ("fingerprint", "captured_at", "clock_shift")
-        ).table
-        if earlier["fingerprint"].is_in([record.fingerprint for record in records if not record.media_error]).any():
+        times = [record.captured_at for record in records if record.captured_at]
+        taken = camera_times(earlier.filter(deployment=alike[0])).drop_nulls().to_list()
+        if times and taken and min(times) <= max(taken) and min(taken) <= max(times):
             return None
-        taken = camera_times(earlier).drop_nulls().to_list()
-        overlaps = times and taken and min(times) <= max(taken) and min(taken) <= max(times)
-        return free if overlaps or len(names) > 1 else None
+        # Cameras of one model look alike, and even the same camera may have been carried to another site.
+        advice = "if it is from another camera or place, part it by importing it again with --site NAME"
+        self._notes[f"card joined to the existing deployment {alike[0]!r}: {advice}"] += 1
+        return alike[0]
+
+
+def _card(records: list[ImageRecord]) -> stays.Card:
+    stills = [record.filepath for record in records if record.fingerprint and not (record.media_error or record.clip)]
+    # A camera that has just been put up may still write the fix of its last place.
+    fixes = [record.location for record in records if record.location]
+    return stays.Card(read_maker(stills), fixes[len(fixes) // 2] if fixes else None)

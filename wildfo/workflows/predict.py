@@ -20,7 +20,7 @@ from wildfo.inference.detector import Found
 from wildfo.inference.pipeline import Outcome, open_pipeline
 from wildfo.records import DEFAULT_THRESHOLD, Box, Prediction, RunInfo
 from wildfo.store import appearance, husks, predictions, training_sets
-from wildfo.workflows.zones import ignore_zones
+from wildfo.workflows import follow_up
 
 Models = str | Path | Sequence[str | Path] | Mapping[str, str | Path] | None
 
@@ -105,6 +105,7 @@ def predict(
     with ExitStack() as stack:
         for name in weights:
             stack.enter_context(store.changing_run(dataset, name))
+        follow_up.expect(dataset, list(weights))
         stored = store.RUNS.read(dataset)
         stored = {name: stored[name] for name in weights if name in stored and dataset.has_sample_field(name)}
         setups, tallies, notes = {}, {}, []
@@ -142,8 +143,7 @@ def predict(
                 notes.append(f"{counted(copied, 'unchanged frame')} took the boxes of the frame before.")
         seconds = time.perf_counter() - start
         _record_timing(dataset, tallies, seconds)
-    if any(deployment.ignore_zones for deployment in store.DEPLOYMENTS.read(dataset).values()):
-        ignore_zones(selection, run=list(setups))
+        notes += follow_up.sentences(follow_up.apply(dataset, list(weights)))
     appearance.tidy(dataset)
 
     if all(not tally.processed and not tally.done_before for tally in tallies.values()):

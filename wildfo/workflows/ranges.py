@@ -1,7 +1,7 @@
 """The location prior: flag or down-weight a species outside its range."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 
@@ -13,7 +13,9 @@ from wildfo.errors import UsageError
 from wildfo.labels import name_key
 from wildfo.records import TRUTH, Deployment, Location
 from wildfo.store import flags
-from wildfo.survey.ranges import MARGIN_KM, MAX_MARGIN_KM, Range, read_ranges
+from wildfo.survey.decisions import Decision, RangeOptions, Step
+from wildfo.survey.ranges import MARGIN_KM, MAX_MARGIN_KM, Range, keep_copy, read_ranges
+from wildfo.workflows.decisions import remember
 
 _NAMES_SHOWN = 8
 
@@ -38,11 +40,13 @@ class Ranges(Result):
     unlocated_images: int = 0
     range_names: tuple[str, ...] = ()
     """Given only when no label has a range, to show how the file spells its species."""
+    later: str = ""
+    """What this means for the boxes that the runs get later, in words."""
 
     def display(self) -> list[Block]:
         boxes = counted(sum(each.boxes for each in self.outside), "box", "boxes")
         if self.undone:
-            return [f"Restored {boxes} that lay outside their species' range."]
+            return [f"Restored {boxes} that lay outside their species' range. {self.later}".strip()]
         done = f"Multiplied by {self.weight:g} the confidence of" if self.weight else "Suppressed"
         blocks: list[Block] = [f"{done} {boxes} more than {self.margin_km:g} km outside their species' range."]
         if self.outside:
@@ -54,7 +58,7 @@ class Ranges(Result):
             blocks.append(f"No label matches a range. The ranges are named {_some(self.range_names)}.")
         if self.unlocated_images:
             blocks.append(f"Unchanged, for want of coordinates: {counted(self.unlocated_images, 'image')}.")
-        return blocks
+        return [*blocks, *filter(None, [self.later])]
 
 
 def _some(names: Sequence[str]) -> str:
@@ -75,6 +79,8 @@ def apply_ranges(
 ) -> Ranges:
     """Suppress or down-weight the boxes of a species outside its range. Without a range or coordinates, no change.
 
+    Unless `target` is a view, the boxes that the runs get later are treated alike, from a copy of the file.
+
     Args:
         ranges: a GeoJSON file, or a folder of them.
         run: one or more runs, or `ground_truth`. Default: every run.
@@ -94,16 +100,15 @@ def apply_ranges(
     if weight and any(info.name == TRUTH for info in runs):
         raise UsageError("Labels have no confidence to weigh down. Leave the weight out to suppress them.")
     path = None if ranges is None else Path(ranges).expanduser()
-    prior = _Prior(path, names or {}, store.DEPLOYMENTS.read(selection.dataset), margin_km, weight)
-    outside = []
-    for info in runs:
-        edit = flags.edit(selection, info, prior.mark if path else _unmark, ("latitude", "longitude"))
-        boxes = edit.before if undo else edit.after
-        relabelled = pl.col("raw_label").is_not_null() & pl.col("label").eq_missing(pl.col("smoothed_label"))
-        boxes = boxes.filter(edit.after["chosen"], pl.col("range_weight").is_not_null(), ~relabelled)
-        found = edit.images[boxes["image"]].select("site", "id", label=boxes["label"]).sort("label", "site", "id")
-        for (label, site), part in found.group_by("label", "site", maintain_order=True):
-            outside.append(OutOfRange(info.name, label, site, len(part), part["id"].unique().sort().to_list()))
+    options = RangeOptions(str(path), dict(names or {}), margin_km, weight)
+    prior = Prior(path, options, store.DEPLOYMENTS.read(selection.dataset))
+    outside: list[OutOfRange] = []
+    with flags.changing(selection.dataset, run_names := [info.name for info in runs]):
+        for info in runs:
+            edit = flags.edit(selection, info, prior.mark if path else _unmark, ("latitude", "longitude"))
+            outside += _outside(info.name, edit, undo)
+        decision = Decision(Step.RANGES, undo, ranges=replace(options, copy=keep_copy(path)) if path else None)
+        later = remember(selection, run_names, decision)
     return Ranges(
         undone=undo,
         outside=tuple(outside),
@@ -112,31 +117,34 @@ def apply_ranges(
         without_range=tuple(sorted(label for label, area in prior.ranges.items() if area is None)),
         unlocated_images=prior.unlocated_images,
         range_names=() if any(prior.ranges.values()) else tuple(prior.range_names),
+        later=later,
     )
+
+
+def _outside(run: str, edit: flags.Edit, undo: bool) -> Iterator[OutOfRange]:
+    boxes = edit.before if undo else edit.after
+    relabelled = pl.col("raw_label").is_not_null() & pl.col("label").eq_missing(pl.col("smoothed_label"))
+    boxes = boxes.filter(edit.after["chosen"], pl.col("range_weight").is_not_null(), ~relabelled)
+    found = edit.images[boxes["image"]].select("site", "id", label=boxes["label"]).sort("label", "site", "id")
+    for (label, site), part in found.group_by("label", "site", maintain_order=True):
+        yield OutOfRange(run, label, site, len(part), part["id"].unique().sort().to_list())
 
 
 def _unmark(_: pl.DataFrame, boxes: pl.DataFrame) -> pl.DataFrame:
     return boxes.with_columns(range_weight=pl.when(~pl.col("chosen")).then("range_weight"))
 
 
-class _Prior:
+class Prior:
     """Ranges by label, read as labels turn up: a file may hold thousands of species that no run knows."""
 
-    def __init__(
-        self,
-        path: Path | None,
-        names: Mapping[str, str],
-        deployments: Mapping[str, Deployment],
-        margin_km: float,
-        weight: float,
-    ) -> None:
+    def __init__(self, path: Path | None, options: RangeOptions, deployments: Mapping[str, Deployment]) -> None:
         self.ranges: dict[str, Range | None] = {}
         self.range_names: list[str] = []
         self.unlocated_images = 0
-        self._path, self._weight = path, weight
-        self._aliases = {name_key(label): name_key(name) for label, name in names.items()}
+        self._path, self._weight = path, options.weight
+        self._aliases = {name_key(label): name_key(name) for label, name in options.names.items()}
         self._places = {name: each.location for name, each in deployments.items() if each.location}
-        self._reaches = cache(lambda area, place: area.reaches(place, margin_km))
+        self._reaches = cache(lambda area, place: area.reaches(place, options.margin_km))
 
     def mark(self, images: pl.DataFrame, boxes: pl.DataFrame) -> pl.DataFrame:
         labels = set(boxes["label"].unique()) - self.ranges.keys()

@@ -6,30 +6,26 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from functools import partial
-from hashlib import sha256
 from pathlib import Path
 
 import numpy as np
 import polars as pl
 
 from wildfo import progress, store
-from wildfo.boxes import Array, Images, iou
+from wildfo.boxes import Array, Images
 from wildfo.display import Block, Result, Table, counted, jsonable
 from wildfo.errors import UsageError, WildfoError
-from wildfo.labels import generic_class
 from wildfo.media.decode import Pixels
 from wildfo.records import REPEAT, TRUTH, XYWH
 from wildfo.store import flags, summaries
-from wildfo.survey import crops
+from wildfo.survey import crops, repeats
 from wildfo.survey.flags import with_reason
-from wildfo.survey.repeats import MAX_AREA, MIN_CONFIDENCE, MIN_IOU, MIN_SEQUENCES, Frame, Spot, find_spots
+from wildfo.survey.repeats import CAMERA, MAX_AREA, MIN_CONFIDENCE, MIN_IOU, MIN_SEQUENCES, Frame, Spot, find_spots
 
 MAX_GROUPS = 5000
 """Proposed for one run at a time. They are kept in the dataset's own document, which holds 16 MB."""
 ONE_REST = timedelta(hours=12)
 """A group that is over within this time may be one sleeping animal, so it ranks below all others."""
-
-_CAMERA = pl.coalesce("deployment", "site")
 
 
 @dataclass(frozen=True)
@@ -43,7 +39,7 @@ class RepeatGroup:
     sequences: int
     boxes: int
     suppressed: int
-    """How many of the boxes are suppressed as repeats. Images imported after the confirmation are not yet."""
+    """How many of the boxes are suppressed as repeats."""
     confirmed: bool
     sameness: float | None
     """Near 1 where the pixels are always the same. None if the images cannot be read."""
@@ -134,8 +130,9 @@ def find_repeats(
     selection = flags.whole_deployments(store.select(target, tag))
     dataset = selection.dataset
     groups: list[RepeatGroup] = []
-    with store.exclusive(dataset.name, "flagging boxes"):
-        for info in flags.box_fields(dataset, run):
+    runs = flags.box_fields(dataset, run)
+    with flags.changing(dataset, [info.name for info in runs]):
+        for info in runs:
             columns = ("site", "deployment", "sequence", "captured_at")
             images = store.read(selection, columns, [info.name], extra=("id", "suppressed"), raw=True)
             search = _Search(images, info.name, min_sequences, min_iou, conf, max_area)
@@ -146,20 +143,22 @@ def find_repeats(
                     f"{info.name} has {len(found):,} groups, and at most {MAX_GROUPS:,} can be proposed at once. "
                     "Ask for more sequences per group, or take the deployments a few at a time."
                 )
-            searched = set(images.table.select(_CAMERA).to_series().unique())
+            searched = set(images.table.select(CAMERA).to_series().unique())
             gone = {key: None for key, spot in stored.items() if spot.deployment in searched and not spot.confirmed}
             flags.SPOTS.write(dataset, {**gone, **{group.id: spot for spot, group in found}})
             groups += [group for _, group in found]
     ranked = _ranked(selection, groups, out)
     # The App's panel shows the last search, wherever it was run.
     summaries.remember(dataset, "repeats", "", jsonable([replace(g, sample_ids=[], box_ids=[]) for g in ranked]))
-    return Repeats(ranked, min_sequences, images.table.select(_CAMERA).to_series().null_count(), out)
+    return Repeats(ranked, min_sequences, images.table.select(CAMERA).to_series().null_count(), out)
 
 
 def suppress_repeats(
     target: store.Target, *, groups: str | Sequence[str], spare_tag: str | None = None
 ) -> RepeatChange:
     """Confirm groups as false triggers and suppress their boxes, in the whole dataset. Mining takes them as negatives.
+
+    Boxes that the run later gets at a group's spot and deployment are suppressed too.
 
     Args:
         groups: ids from `find_repeats`.
@@ -170,9 +169,12 @@ def suppress_repeats(
     if not spots:
         raise UsageError("Name the groups to suppress. Their ids are in the list of repeat detections.")
     spared = [] if spare_tag is None else store.read(store.select(selection, spare_tag)).table["id"].to_list()
-    # The record goes first: after a kill, the group is listed as confirmed, with how many of its boxes are done.
-    flags.SPOTS.write(selection.dataset, {key: replace(spot, confirmed=True) for key, spot in spots.items()})
-    return _switch(selection, spots, {spot.run for spot in spots.values()}, spared, on=True)
+    runs = {spot.run for spot in spots.values()}
+    with flags.changing(selection.dataset, runs):
+        # The record goes first: after a kill, the group is listed as confirmed, with how many of its boxes are done.
+        confirmed = {key: replace(spot, confirmed=True, spare_tag=spare_tag) for key, spot in spots.items()}
+        flags.SPOTS.write(selection.dataset, confirmed)
+        return _switch(selection, spots, runs, spared, on=True)
 
 
 def restore_repeats(
@@ -188,8 +190,9 @@ def restore_repeats(
     else:
         spots = _named(selection, groups)
         runs = {spot.run for spot in spots.values()}
-    change = _switch(selection, spots, runs, [], on=False, everywhere=groups is None)
-    flags.SPOTS.write(selection.dataset, {key: replace(spot, confirmed=False) for key, spot in spots.items()})
+    with flags.changing(selection.dataset, runs):
+        change = _switch(selection, spots, runs, [], on=False, everywhere=groups is None)
+        flags.SPOTS.write(selection.dataset, {key: replace(spot, confirmed=False) for key, spot in spots.items()})
     return change
 
 
@@ -223,12 +226,12 @@ def _switch(
         def mark(
             images: pl.DataFrame, table: pl.DataFrame, own: list[Spot] = own, others: list[Spot] = others
         ) -> pl.DataFrame:
-            inside, now = pl.lit(_inside(images, table, own)), pl.col("suppressed").list.contains(REPEAT)
+            inside, now = pl.lit(repeats.inside(images, table, own)), pl.col("suppressed").list.contains(REPEAT)
             if on:
                 spare = pl.lit(images["id"].is_in(spared).gather(table["image"]))
                 return table.with_columns(with_reason(REPEAT, pl.when(inside).then(~spare).otherwise(now)))
             # A box that also lies in another confirmed group stays suppressed.
-            stays = pl.lit(False) if everywhere else now & (~inside | pl.lit(_inside(images, table, others)))
+            stays = pl.lit(False) if everywhere else now & (~inside | pl.lit(repeats.inside(images, table, others)))
             return table.with_columns(with_reason(REPEAT, stays))
 
         cameras = [spot.deployment for spot in own]
@@ -238,25 +241,6 @@ def _switch(
         boxes += int(changed.sum())
         sample_ids.update(edit.sample_ids(changed))
     return RepeatChange(on, tuple(spots), boxes, sorted(sample_ids))
-
-
-def _by_camera(images: pl.DataFrame, image: Array, labels: pl.Series, xywh: Array) -> dict[tuple[str, str], Array]:
-    """Indices of the boxes by camera and kind."""
-    kinds = labels.replace({name: generic_class(name) for name in labels.unique()})
-    table = pl.DataFrame({"camera": images.select(_CAMERA).to_series().gather(image), "kind": kinds}).with_row_index()
-    usable = (np.abs(xywh) < 2).all(axis=1) & (xywh[:, 2:] > 0).all(axis=1)  # Others are not shares of a frame.
-    parts = table.filter(np.asarray(usable)).drop_nulls().partition_by("camera", "kind", as_dict=True)
-    return {key: part["index"].to_numpy() for key, part in parts.items()}  # type: ignore[misc]
-
-
-def _inside(images: pl.DataFrame, table: pl.DataFrame, spots: Sequence[Spot]) -> Array:
-    xywh, inside = table.select("x", "y", "width", "height").to_numpy(), np.zeros(len(table), bool)
-    cameras = _by_camera(images, table["image"].to_numpy(), table["label"], xywh)
-    for spot in spots:
-        if (rows := cameras.get((spot.deployment, spot.kind))) is not None:
-            for anchor in spot.anchors:
-                inside[rows[iou(xywh[rows], np.array(anchor)) >= spot.min_iou]] = True
-    return inside
 
 
 class _Search:
@@ -279,14 +263,13 @@ class _Search:
             if spot.confirmed:
                 confirmed[spot.deployment, spot.kind][key] = spot
         labels = pl.Series(boxes.classes, dtype=pl.String).gather(boxes.label)
-        cameras = _by_camera(self.table, boxes.image, labels, boxes.xywh)
+        cameras = repeats.by_camera(self.table, boxes.image, labels, boxes.xywh)
         for camera, rows in progress.track(cameras.items(), "Searching for repeats"):
             spots, voters = confirmed[camera], rows[self.counts[rows]]
             xywh, sequence = boxes.xywh[voters], self.sequence[voters]
             for anchors in find_spots(xywh, sequence, self.min_iou, self.min_sequences, spots.values()):
                 spot = Spot(self.run, *camera, anchors, self.min_iou)
-                # An id made from the spot itself can go stale, but never come to mean another spot.
-                spots[sha256(repr(spot).encode()).hexdigest()[:8]] = spot
+                spots[spot.new_id()] = spot
             if spots:
                 frame = Frame(boxes.xywh[rows])
                 for key, spot in spots.items():

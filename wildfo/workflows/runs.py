@@ -50,14 +50,14 @@ def list_runs(target: store.Target) -> Runs:
 
 
 def rename_run(target: store.Target, run: str, new: str) -> Runs:
-    """Rename a run along with its errors, heatmaps, evaluations and repeat groups."""
+    """Rename a run along with its errors, heatmaps, evaluations, repeat groups and survey decisions."""
     dataset = store.select(target).dataset
     (old,), name = store.find_runs(dataset, run), store.run_name(new)
     with store.changing_run(dataset, old.name), store.changing_run(dataset, name):
         check_unused(dataset, name)
         dataset.rename_sample_fields({field: name + field.removeprefix(old.name) for field in _fields(dataset, old)})
         store.RUNS.rename(dataset, old.name, name, replace(old, name=name))
-        flags.move_spots(dataset, old.name, name)
+        flags.move_decisions(dataset, old.name, name)
         evaluations.rename_evaluations_of(dataset, old.name, name)
     appearance.tidy(dataset)
     return replace(list_runs(dataset), done=f"Renamed {old.name} to {name}.")
@@ -69,7 +69,7 @@ def delete_run(target: store.Target, run: str) -> Runs:
     (old,) = store.find_runs(dataset, run)
     with store.changing_run(dataset, old.name):
         evaluations.delete_evaluations_of(dataset, old.name)
-        flags.move_spots(dataset, old.name, None)
+        flags.move_decisions(dataset, old.name, None)
         dataset.delete_sample_fields(_fields(dataset, old))
         store.RUNS.write(dataset, {old.name: None})
     appearance.tidy(dataset)

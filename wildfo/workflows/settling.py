@@ -15,6 +15,7 @@ from wildfo.errors import WildfoError
 from wildfo.records import Deployment, Location
 from wildfo.store import documents, imports
 from wildfo.survey import clocks, sequences
+from wildfo.workflows import renaming
 
 ACTIVITY = "importing or editing deployments"
 """One such job at a time works on a dataset."""
@@ -57,7 +58,7 @@ def write_deployments(dataset: fo.Dataset, wanted: dict[str, Deployment]) -> Non
 
 
 def settle(dataset: fo.Dataset) -> Settled:
-    """Bring times, sequences and deployment records in line with the images."""
+    """Bring times, sequences, deployment records and repeat groups in line with the images."""
     stored = store.DEPLOYMENTS.read(dataset)
     images = store.read(store.Selection(dataset), _COLUMNS).table
     progress.report("Finding sequences")
@@ -81,6 +82,7 @@ def settle(dataset: fo.Dataset) -> Settled:
     warnings = clocks.clock_warnings(images, deployments, datetime.now())
     deployments = {name: replace(each, clock_warning=warnings.get(name)) for name, each in deployments.items()}
     write_deployments(dataset, deployments)
+    renaming.follow(dataset, set(images["deployment"].drop_nulls().unique()))
     names = images.select("id", "sequence").update(wrong, on="id")["sequence"]
     return Settled(deployments, len(images), images["site"].drop_nulls().n_unique(), names.drop_nulls().n_unique())
 
