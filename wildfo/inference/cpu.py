@@ -5,6 +5,7 @@ import threading
 from collections import OrderedDict
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
@@ -18,6 +19,8 @@ from wildfo.records import CONFIDENCE_FLOOR
 
 KEPT_SHAPES = 3
 """Input shapes that stay compiled. A shape of its own runs a third faster than a free one, and compiles in a blink."""
+KEPT_DETECTORS = 2
+"""Those of the last calls stay loaded: on a few images, as in the App, compiling takes longer than detecting."""
 
 _FLOOR_LOGIT = math.log(CONFIDENCE_FLOOR / (1 - CONFIDENCE_FLOOR))
 _COMPILING = threading.Lock()
@@ -93,6 +96,10 @@ class CpuDetector:
             request = idle.pop() if idle else model.create_infer_request()
         yield request
         idle.append(request)
+
+
+cpu_detector = lru_cache(KEPT_DETECTORS)(CpuDetector)
+"""A converted model's path names its weights, so one path is always the same network."""
 
 
 def _infer(request: ov.InferRequest, pixels: Pixels) -> list[Array]:

@@ -1,7 +1,7 @@
 """What every back end offers, and the geometry that they share."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol
 
 import cv2
@@ -32,7 +32,7 @@ class Description:
     strides: tuple[int, ...] = ()
     """Of a YOLO head's levels. Empty for a transformer, which OpenVINO does not run here."""
     needs_nms: bool = False
-    trained_on: dict[str, Any] | None = None
+    trained_on: dict[str, Any] | None = field(default=None, hash=False)
 
 
 class Detector(Protocol):

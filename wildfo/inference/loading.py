@@ -116,10 +116,10 @@ def load(setup: Setup, callers: int | None = None) -> Detector:
 
         network, _ = load_fused(setup.weights.path)
         return TorchDetector(network, setup.description, setup.input_size, setup.precision, setup.devices)
-    from wildfo.inference.cpu import CpuDetector
+    from wildfo.inference.cpu import cpu_detector
 
     folder = converted(setup.weights)
     trunk = setup.quantised or folder / TRUNK
-    return CpuDetector(
+    return cpu_detector(
         trunk, folder / BOXES, setup.description, setup.input_size, setup.precision, callers or threads()
     )
