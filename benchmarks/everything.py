@@ -3,84 +3,45 @@
     python -m benchmarks.everything [--images 1000 100000] [--interfaces python cli operator] [--steps import ...]
 
 Each step runs in a process of its own. Python and the operators are timed from the call, as in a program or an App that
-is already running. The command line is timed as a whole, with its start-up. Memory is the process's, without MongoDB's.
-The images are tiny, so that the times are wildfo's own; `benchmarks.predict` and `benchmarks.importing` use real ones.
+is already running. The command line is timed as a whole, with its start-up, while MongoDB runs as it does beside an
+open App. Memory is the process's, without MongoDB's. `benchmarks.predict` and `benchmarks.importing` use real images.
 """
 
 import argparse
-import io
 import json
 import os
-import shutil
+import shlex
 import subprocess
 import sys
+import tempfile
 import time
-from contextlib import ExitStack
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, NamedTuple
 
-from benchmarks import harness, synthetic
+from benchmarks import harness
+from benchmarks.steps import ON_IMAGES, ON_NETWORKS, Step
+from benchmarks.survey_files import write_source
 from wildfo.display import Table, cell_text
 
 INTERFACES = ("python", "cli", "operator")
-SIZE = (64, 48)
-SURVEY = {"blank": 0.5, "labelled": 0.8, "animals": 2, "clutter": 2}
-"""About one true box an image, and three boxes of each run."""
-
-
-class Step(NamedTuple):
-    verb: str
-    options: dict[str, Any]
-    command: str
-    """Its words are templates, as are the options: {name} is the dataset, {source} and {out} are folders."""
-
-
-def importing(file: str, run: str | None = None) -> Step:
-    options = {"source": f"{{source}}/{file}", "dataset": "{name}"} | ({"as_run": run} if run else {})
-    return Step("import_source", options, f"import {{source}}/{file} --dataset {{name}}" + f" --as {run}" * bool(run))
-
-
-def exporting(format: str) -> Step:
-    out = f"{{out}}/{format}"
-    return Step("export", {"out": out, "format": format}, f"export {{name}} {out} --format {format}")
-
-
-STEPS = {
-    "import": importing("labels.json"),
-    "import-run": importing("good.json", "good"),
-    "import-second-run": importing("weak.json", "weak"),
-    "split": Step("split", {}, "split {name}"),
-    "audit": Step("audit", {}, "audit {name}"),
-    "evaluate": Step("evaluate", {"runs": ["good"]}, "evaluate {name} --run good"),
-    "diagnose": Step("diagnose", {"runs": ["good"]}, "diagnose {name} --run good"),
-    "compare": Step("compare", {}, "compare {name}"),
-    "report": Step("report", {"out": "{out}/report.html"}, "report {name} {out}/report.html"),
-    "mine-errors": Step("mine", {"purpose": "errors"}, "mine {name} --for errors"),
-    "mine-labels": Step("mine", {"purpose": "labels"}, "mine {name} --for labels"),
-    "mine-unlabelled": Step("mine", {"purpose": "unlabelled"}, "mine {name} --for unlabelled"),
-    "export-yolo": exporting("yolo"),
-    "export-coco": exporting("coco"),
-    "export-csv": exporting("csv"),
-    "repeats": Step("find_repeats", {}, "repeats {name}"),
-    "smooth": Step("smooth", {}, "smooth {name}"),
-    "events": Step("events", {"run": "good"}, "events {name} --run good"),
-    "tables": Step("survey_tables", {"run": "good", "out": "{out}/tables"}, "tables {name} {out}/tables --run good"),
-    "predict": Step("predict", {"models": ["demo-aps"], "imgsz": 32}, "predict {name} --model demo-aps --imgsz 32"),
-}
+STEPS = ON_IMAGES | ON_NETWORKS
 
 CALLER = """
-import asyncio, json, sys, time, wildfo, wildfo.store
-interface, verb, name, options = *sys.argv[1:4], json.loads(sys.argv[4])
+import asyncio, json, sys, time, wildfo
+interface, verb, (first, name, options, form) = *sys.argv[1:3], json.loads(sys.argv[3])
 function = getattr(wildfo, verb)
+import wildfo.store
 wildfo.store.connect()
 if interface == "python":
     start = time.perf_counter()
-    function(**options) if verb == "import_source" else function(name, **options)
+    function(*[first] * bool(first), **options)
 else:
     from fiftyone.operators.executor import execute_or_delegate_operator
     from wildfo.workflows.launch import PLUGIN, register_plugin
     register_plugin()
-    params = {**options, "more": True, "source": {"absolute_path": options.get("source")}}
+    params = {**options, **(form or {}), "more": True}
+    browsed = [key for key in ("source", "ranges", "new_root", "data") if params.get(key, "").startswith("/")]
+    params |= {key: {"absolute_path": params[key]} for key in browsed}
     request = {"dataset_name": None if verb == "import_source" else name, "params": params, "view": []}
     start = time.perf_counter()
     started = asyncio.run(execute_or_delegate_operator(f"{PLUGIN}/{verb}", request))
@@ -90,96 +51,90 @@ else:
 print(time.perf_counter() - start)
 """
 
+# A child's peak memory starts at its parent's, so a small process stands between.
+METER = """
+import resource, subprocess, sys, time
+start = time.perf_counter()
+status = subprocess.call(sys.argv[1:])
+print(time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+sys.exit(status)
+"""
 
-def write_source(folder: Path, images: int) -> None:
-    """Distinct JPEGs, their labels as COCO Camera Traps, and two runs as MegaDetector files."""
-    from PIL import Image
-
-    Image.effect_noise(SIZE, 40).convert("RGB").save(photo := io.BytesIO(), "JPEG", comment=b"#" * 12)
-    number_of = {name: number for number, name in enumerate(synthetic.SPECIES, 1)}
-    folder.mkdir()
-    with ExitStack() as stack:
-        lists = {name: stack.enter_context((folder / name).open("w+")) for name in ("images", "notes", *synthetic.RUNS)}
-
-        def add(name: str, entry: dict[str, object]) -> None:
-            lists[name].write(f",{json.dumps(entry)}")
-
-        for number, record in enumerate(synthetic.records(images, root=folder, sites=images // 2000 + 10, **SURVEY)):
-            path, file = Path(record.filepath), record.relative_path
-            path.parent.mkdir(exist_ok=True)
-            path.write_bytes(photo.getvalue().replace(b"#" * 12, b"%012d" % number))
-            add("images", {"id": file, "file_name": file, "location": record.site, "datetime": str(record.captured_at)})
-            for slot, box in enumerate(record.boxes or ()):
-                label = {"category_id": number_of[box.label], "bbox_relative": [round(each, 4) for each in box.xywh]}
-                add("notes", {"id": f"{number}-{slot}", "image_id": file, **label})
-            if record.boxes == []:
-                add("notes", {"id": str(number), "image_id": file, "category_id": 0})
-            for run, found in record.runs.items():
-                boxes = [
-                    {
-                        "category": str(number_of[box.label]),
-                        "conf": round(box.confidence, 3),
-                        "bbox": [round(each, 4) for each in box.xywh],
-                    }
-                    for box in found.boxes
-                ]
-                add(run, {"file": file, "detections": boxes})
-
-        def finish(file: str, head: dict[str, object], **parts: str) -> None:
-            with (folder / file).open("w") as out:
-                out.write(json.dumps(head)[:-1])
-                for key, name in parts.items():
-                    out.write(f', "{key}": [')
-                    lists[name].seek(1)
-                    shutil.copyfileobj(lists[name], out)
-                    out.write("]")
-                out.write("}")
-
-        categories = [{"id": number, "name": name} for name, number in {"empty": 0, **number_of}.items()]
-        finish("labels.json", {"info": {}, "categories": categories}, images="images", annotations="notes")
-        names = {str(number): name for name, number in number_of.items()}
-        for run in synthetic.RUNS:
-            finish(f"{run}.json", {"info": {"format_version": "1.6"}, "detection_categories": names}, images=run)
+# A name of its own keeps the database service from being that of a user's open App.
+OWN_SERVICE = "import fiftyone as fo; fo.core.service.DatabaseService.service_name = 'benchmark'"
+COLD_STARTS = {
+    "wildfo info": f"import wildfo; wildfo.info; {OWN_SERVICE}; from wildfo.cli.main import main; main()",
+    "FiftyOne's list_datasets": f"{OWN_SERVICE}; fo.list_datasets()",
+}
 
 
-def measure(step: Step, interface: str, **places: object) -> tuple[float, int]:
+def run(arguments: list[str], environment: Mapping[str, str] | None = None) -> tuple[float, int, str]:
+    """A Python process's seconds, peak memory in MB, and output."""
+    command = [sys.executable, "-c", METER, sys.executable, *arguments]
+    finished = subprocess.run(command, stdout=subprocess.PIPE, text=True, env=environment, check=False)
+    if finished.returncode:
+        raise SystemExit(f"This failed: {arguments[2:]}")
+    output, seconds, memory = f"-\n{finished.stdout}".rsplit(maxsplit=2)
+    return float(seconds), int(memory) // (1024**2 if sys.platform == "darwin" else 1024), output
+
+
+def measure(step: Step, interface: str, name: str, source: Path, out: Path) -> tuple[float | None, int | None]:
     """Seconds, and peak memory in MB."""
+    from wildfo import store
+    from wildfo.store import flags
+
+    if interface == "operator" and not step.operator:
+        return None, None
+    places = {"name": name, "source": source, "out": out}
+    if "{group}" in step.command:
+        places["group"] = min(flags.SPOTS.read(store.open_dataset(name)))
+
+    def filled(value: object) -> object:
+        if isinstance(value, dict):
+            return {key: filled(each) for key, each in value.items()}
+        return value.format(**places) if isinstance(value, str) else value
+
     if interface == "cli":
-        arguments = ["-m", "wildfo", *(word.format(**places) for word in step.command.split())]
-    else:
-        options = {
-            key: value.format(**places) if isinstance(value, str) else value for key, value in step.options.items()
-        }
-        arguments = ["-c", CALLER, interface, step.verb, str(places["name"]), json.dumps(options)]
-    start = time.perf_counter()
-    with subprocess.Popen([sys.executable, *arguments], stdout=subprocess.PIPE, text=True) as process:
-        output = process.stdout.read()
-        _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        raise SystemExit(f"{step.command} failed through {interface}.")
-    seconds = time.perf_counter() - start if interface == "cli" else float(output.split()[-1])
-    return seconds, usage.ru_maxrss // (1024**2 if sys.platform == "darwin" else 1024)
+        return run(["-m", "wildfo", *map(filled, shlex.split(step.command))])[:2]
+    call = json.dumps(list(map(filled, (step.first, name, step.options, step.form))))
+    _, memory, output = run(["-c", CALLER, interface, step.verb, call])
+    return float(output.split()[-1]), memory
+
+
+def start_up() -> None:
+    print(f"wildfo --help: {min(run(['-m', 'wildfo', '--help'])[0] for _ in range(5)):.2f} s")
+    with tempfile.TemporaryDirectory(prefix="wildfo-benchmark-", ignore_cleanup_errors=True) as folder:
+        environment = {**os.environ, "FIFTYONE_DATABASE_DIR": folder}
+        del environment["FIFTYONE_DATABASE_URI"]
+        for title, program in COLD_STARTS.items():
+            times = []
+            for _ in range(3):
+                times.append(run(["-c", program, "info"], environment)[0])
+                time.sleep(3)  # For mongod to end.
+            print(f"{title}, which starts MongoDB: {min(times):.1f} s")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--images", type=int, nargs="+", default=[1000, 100_000])
     parser.add_argument("--interfaces", nargs="+", choices=INTERFACES, default=INTERFACES)
-    parser.add_argument("--steps", nargs="+", choices=STEPS, default=list(STEPS), help="Later steps need the imports.")
+    parser.add_argument("--steps", nargs="+", choices=STEPS, help="Later steps need the earlier ones' work.")
     options = parser.parse_args()
 
-    start_up = min(measure(Step("", {}, "--help"), "cli")[0] for _ in range(5))
-    print(f"wildfo --help: {start_up:.2f} s")
+    if not options.steps:
+        start_up()
     with harness.workspace() as scratch:
         os.environ["FIFTYONE_PLUGINS_DIR"] = str(scratch / "plugins")
         for images in options.images:
             write_source(source := scratch / f"source-{images}", images)
+            source.with_name(f"{source.name}-moved").symlink_to(source)
             rows = []
-            for title in options.steps:
+            for title in options.steps or (STEPS if images == min(options.images) else ON_IMAGES):
                 row: list[object] = [title]
                 for interface in options.interfaces:
                     (out := scratch / f"out-{images}-{interface}").mkdir(exist_ok=True)
-                    row += measure(STEPS[title], interface, name=f"{interface}-{images}", source=source, out=out)
+                    os.sync()  # Otherwise a step waits for the disk to take the files of the one before.
+                    row += measure(STEPS[title], interface, f"{interface}-{images}", source, out)
                 print(*map(cell_text, row), file=sys.stderr)
                 rows.append(row)
             columns = [f"{interface} {unit}" for interface in options.interfaces for unit in ("s", "MB")]
