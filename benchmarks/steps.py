@@ -39,6 +39,7 @@ def training(verb: str, flags: str, **options: object) -> Step:
 
 
 ZONE = "0,0 0.3,0 0.3,0.3"
+TRAINED = "{out}/train/weights/best.pt"
 
 ON_IMAGES = {
     "import-cards": importing("", dataset="{name}-cards"),
@@ -104,7 +105,7 @@ ON_NETWORKS = {
     "explain": Step("explain {name} --run aps --tag hard", "explain", {"runs": ["aps"], "tag": "hard"}),
     "models": Step("models", "list_models", {}, None),
     "train": training("train", "--weights demo-aps", weights="demo-aps"),
-    "prune": training("prune", "--weights demo-aps --sparse-epochs 1", weights="demo-aps", sparse_epochs=1),
+    "prune": training("prune", f"--weights {TRAINED} --sparse-epochs 1", weights=TRAINED, sparse_epochs=1),
     "ablate": training(
         "ablate", "--family aps --variant yolo11n --variant aps", family="aps", variants=["yolo11n", "aps"]
     ),
