@@ -26,9 +26,11 @@ def test_a_moved_drive(tmp_path, cli, imported, named):
     assert wildfo.relocate(imported, tmp_path / named).in_place == 3
 
 
-def test_one_moved_site(tmp_path, cli, imported):
+@pytest.mark.parametrize("whole", [True, False])
+def test_one_moved_site(tmp_path, monkeypatch, cli, imported, whole):
+    monkeypatch.chdir(tmp_path)
     (tmp_path / "drive/2024/survey/A").rename(tmp_path / "elsewhere")
-    cli("relocate", imported, tmp_path / "elsewhere", "--from", tmp_path / "drive/2024/survey/A")
+    cli("relocate", imported, tmp_path / "elsewhere", "--from", f"{tmp_path if whole else '.'}/drive/2024/survey/A")
     assert ["/elsewhere/" in each.filepath for each in stored(imported)] == [True, True, False, False]
 
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from functools import lru_cache
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 
 from wildfo import progress, store
 from wildfo.display import Block, Result, Table, counted
@@ -114,6 +114,8 @@ def relocate(
     selection, root = store.select(dataset), Path(new_root).expanduser().absolute()
     if not root.is_dir():
         raise UsageError(f"{root} is not a folder.")
+    if old_root is not None and not PureWindowsPath(old_root).anchor:  # Whole paths of every system have an anchor.
+        old_root = Path(old_root).expanduser().absolute()
     old = None if old_root is None else _parts(str(old_root))
     fingerprint_of = lru_cache(16)(read_fingerprint)  # A clip is asked for by each of its frames.
     moved, in_place, lost = 0, 0, []
