@@ -111,7 +111,8 @@ def test_camtrap_dp_asks_for_missing_coordinates(cli, dataset_name, tmp_path):
     dataset = store.open_dataset(dataset_name, create=True)
     store.insert(dataset, [ImageRecord("/card/a.jpg", deployment="d", captured_at=datetime(2024, 1, 1))])
     store.DEPLOYMENTS.write(dataset, {"d": Deployment("d", utc_offset=timedelta())})
-    assert "coordinates for 'd'" in cli("export", dataset_name, tmp_path / "out", "--format", "camtrap-dp", status=1)
+    said = cli("export", dataset_name, tmp_path / "out", "--format", "camtrap-dp", status=1)
+    assert "coordinates for 'd'" in said and "--utc-offset" not in said
 
 
 @pytest.mark.parametrize(("more", "public"), [([], "YYY--"), (["--blur-people", "--media", "link"], "YYYY-")])

@@ -273,10 +273,10 @@ def _complete(export: Export) -> dict[str, Deployment]:
         "a UTC offset": [name for name, each in places.items() if each.utc_offset is None],
     }
     if lacking := [f"{what} for {_some(names)}" for what, names in needs.items() if names]:
+        shared = " If all cameras' clocks were set alike, --utc-offset +02:00 gives the offset."
         raise WildfoError(
             f"Camtrap DP needs {', and '.join(lacking)}. wildfo does not guess them: import a CSV file with "
-            "deployment, latitude, longitude and utc_offset. If all cameras' clocks were set alike, --utc-offset "
-            "+02:00 gives the offset."
+            f"deployment, latitude, longitude and utc_offset.{shared if needs['a UTC offset'] else ''}"
         )
     return places
 
