@@ -28,7 +28,8 @@ def fetch(url: str, known_hash: str | None, folder: Path) -> Path:
     downloader = pooch.HTTPDownloader(progressbar=_Bar(f"Downloading {path.name}"), timeout=TIMEOUT_SECONDS)
     with files.exclusive(str(path), f"downloading {path.name}", wait=True):
         try:
-            pooch.retrieve(url, known_hash, path.name, folder, downloader=downloader)
+            with files.writing(path):
+                pooch.retrieve(url, known_hash, path.name, folder, downloader=downloader)
         except ValueError as error:
             raise DownloadError(
                 f"The file at {url} does not have the checksum {known_hash}, and was not kept."

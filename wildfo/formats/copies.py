@@ -14,6 +14,7 @@ from pathlib import Path
 
 import cv2
 
+from wildfo.errors import WildfoError
 from wildfo.media import anonymise
 from wildfo.media.decode import MediaError, Pixels, decode, read_bytes
 from wildfo.media.headers import read_header
@@ -63,7 +64,7 @@ class Copier:
 
     def put_all(self, pairs: Iterable[tuple[ImageRecord, Path]]) -> Iterator[Outcome]:
         """`put` in threads. Gives each pair back, in order, with the reason if it failed."""
-        pairs = iter(pairs)
+        pairs, last = iter(pairs), None
         pending: deque[Future[list[tuple[Outcome, str | None]]]] = deque()
         with ThreadPoolExecutor(THREADS) as pool:
             while (chunk := list(islice(pairs, CHUNK_IMAGES))) or pending:
@@ -73,6 +74,9 @@ class Copier:
                     for outcome, done in pending.popleft().result():
                         if done:
                             self.counts[done] += 1
+                            last = outcome[0].filepath
+                        elif last and not Path(last).exists():  # The rest would be left out, as if each were lost.
+                            raise WildfoError(f"{last} has gone during the export. Connect its drive, and try again.")
                         yield outcome
 
     def is_public(self, record: ImageRecord, blurred: bool = False) -> bool:

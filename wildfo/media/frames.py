@@ -79,6 +79,7 @@ def _write(frame: ClipFrame, folder: Path) -> float:
 
 def _save(path: Path, content: bytes) -> None:
     # The folder's lock is held, and `files.new_file` would leave a lock file behind for every frame.
-    path.parent.mkdir(parents=True, exist_ok=True)
-    path.with_suffix(".partial").write_bytes(content)
+    with files.writing(path):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.with_suffix(".partial").write_bytes(content)
     path.with_suffix(".partial").replace(path)

@@ -48,10 +48,24 @@ def delete_run(dataset: fo.Dataset, key: str) -> None:
 @contextmanager
 def replacing(dataset: fo.Dataset, runs: dict[str, RunDocument], key: str) -> Iterator[None]:
     """Hide one of the dataset's runs or evaluations from FiftyOne, so that the block can register its successor."""
-    old = runs.pop(key, None)
+    old = runs.get(key)
+    _point(runs, key, None)
     dataset._evaluation_cache.pop(key, None)
-    yield
-    dataset.save()
+    try:
+        yield
+        dataset.save()
+    except BaseException:
+        # FiftyOne keeps the unsaved change, and would store it when this process next loads the dataset.
+        _point(runs, key, old)
+        raise
     if isinstance(old, RunDocument):
         old.results.delete()
         old.delete()
+
+
+def _point(runs: dict[str, RunDocument], key: str, run: RunDocument | None) -> None:
+    # After `pop` or `update`, FiftyOne would save all the keys, and so drop a run that another job has just added.
+    if run is not None:
+        runs[key] = run
+    elif key in runs:
+        del runs[key]

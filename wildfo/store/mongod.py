@@ -4,7 +4,6 @@ import asyncio
 import atexit
 import os
 import re
-import shutil
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -23,8 +22,6 @@ EXECUTABLE = "mongod.exe" if sys.platform == "win32" else "mongod"
 
 GONE_SECONDS = 5
 """How long to wait for FiftyOne's own mongod once it stops answering. Nothing would start it again meanwhile."""
-FULL_BYTES = 300_000_000
-"""With less room than its journal takes, a mongod that has ended most likely did so for lack of it."""
 
 # A data folder opens only with the MongoDB series that wrote it, and names its storage engine's version.
 _SERIES_OF_ENGINE = {"10.0": "6.0", "11.2": "7.0", "11.3": "8.0"}
@@ -60,8 +57,8 @@ def _advice() -> str:
     if fo.config.database_uri:
         return "Check that the server named by FIFTYONE_DATABASE_URI is running, and that its disk is not full."
     folder = Path(fo.config.database_dir)
-    if folder.exists() and (free := shutil.disk_usage(folder).free) < FULL_BYTES:
-        return f"Its disk is full: {free / 1e6:.0f} MB are free at {folder}. Make room there."
+    if files.is_full(folder):
+        return f"Its disk is full: make room for {folder}."
     return f"Its log is {folder / 'log' / 'mongo.log'}."
 
 
