@@ -1,11 +1,6 @@
 import csv
-import errno
 import math
-import os
 import shutil
-import signal
-import subprocess
-import sys
 from datetime import datetime
 from pathlib import Path
 
@@ -17,7 +12,6 @@ from PIL import Image
 
 import wildfo
 from wildfo import UsageError, WildfoError, store
-from wildfo.curation import yolo_export
 from wildfo.media.headers import read_fingerprint
 from wildfo.records import Box, ImageRecord, Origin, RunInfo, Species
 
@@ -235,31 +229,6 @@ def test_refusals_leave_nothing(photo, stored, tmp_path, cli):
     with pytest.raises(WildfoError, match=r"No image of val .* missing file"):
         wildfo.export(dataset, out)
     assert [path.name for path in tmp_path.iterdir()] == ["card"] and not dataset.list_runs()
-
-
-def test_a_full_disk_leaves_nothing(photo, stored, tmp_path, cli, monkeypatch):
-    def full(path, *_):
-        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), str(path))
-
-    dataset = stored(photo(FOX), photo(FOX, "val"))
-    monkeypatch.setattr(yolo_export, "write_table", full)
-    assert "No space left" in cli("export", dataset.name, tmp_path / "out", status=1)
-    assert [path.name for path in tmp_path.iterdir()] == ["card"] and not dataset.list_runs()
-
-
-@pytest.mark.skipif(os.name == "nt", reason="needs SIGKILL")
-def test_a_killed_export_leaves_nothing_to_train_on(photo, stored, tmp_path):
-    dataset = stored(photo(FOX), photo(FOX, "val"))
-    script = """
-import os, signal, sys, wildfo
-from wildfo.progress import listening
-with listening(lambda stage, done, _: stage == "Exporting" and done and os.kill(os.getpid(), signal.SIGKILL)):
-    wildfo.export(*sys.argv[1:])
-"""
-    assert subprocess.run([sys.executable, "-c", script, dataset.name, tmp_path / "out"]).returncode == -signal.SIGKILL
-    assert list(tmp_path.rglob("*.txt")) and not list(tmp_path.rglob("data.yaml")) and not (tmp_path / "out").exists()
-    assert wildfo.export(dataset, tmp_path / "out").round == 1
-    assert sorted(path.name for path in tmp_path.iterdir()) == ["card", "out"]
 
 
 def test_other_formats_are_passed_on(photo, stored, tmp_path, cli):

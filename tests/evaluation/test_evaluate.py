@@ -1,7 +1,3 @@
-import os
-import signal
-import subprocess
-import sys
 from dataclasses import replace
 
 import fiftyone as fo
@@ -214,29 +210,6 @@ def test_an_edit_during_evaluation_is_neither_lost_nor_marked(survey, monkeypatc
     monkeypatch.undo()
     refresh_evaluation(survey, "eval_good")
     assert survey.count("eval_good_tp") == len(survey)
-
-
-KILLED = """
-import os, signal, sys, wildfo
-from wildfo.store import evaluation_marks, scoring
-scoring.PAGE_IMAGES, write = 20, evaluation_marks.Writer._write
-evaluation_marks.Writer._write = lambda *arguments: (write(*arguments), os.kill(os.getpid(), signal.SIGKILL))
-wildfo.evaluate(sys.argv[1], "good", conf=0.05)
-"""
-
-
-@pytest.mark.skipif(os.name == "nt", reason="needs SIGKILL")
-def test_a_killed_evaluate_never_passes_as_whole(survey):
-    wildfo.evaluate(survey, "good")
-    whole = marks(survey, "eval_good")
-    assert subprocess.run([sys.executable, "-c", KILLED, survey.name]).returncode == -signal.SIGKILL
-    assert states(survey) == {"eval_good": "unfinished"}
-    assert survey.load_evaluation_results("eval_good", cache=False) is None
-    with pytest.raises(wildfo.WildfoError, match="interrupted"):
-        open_evaluations(survey, ["eval_good"])
-    assert len(list(survey)) == 60
-    wildfo.evaluate(survey, "good")
-    assert marks(survey, "eval_good") == whole
 
 
 def test_a_failed_write_or_a_second_job_ends_in_an_error(survey, monkeypatch):

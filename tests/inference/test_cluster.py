@@ -8,6 +8,7 @@ import psutil
 import pytest
 
 import wildfo
+from tests.faults.steps import human_labels, label_by_hand
 from wildfo import WildfoError, progress, store
 
 
@@ -28,7 +29,8 @@ def cluster(monkeypatch, tmp_path):
 def test_a_cluster_gives_the_local_result_even_when_a_worker_dies(dataset_name, survey, cluster):
     dataset = store.open_dataset(dataset_name, create=True)
     store.insert(dataset, [replace(record) for record in survey.records])
-    killed = []
+    label_by_hand(dataset)
+    by_hand, killed = human_labels(dataset), []
 
     def kill_a_worker(stage, done, total):
         if stage == "Predicting" and done and not killed:
@@ -41,7 +43,7 @@ def test_a_cluster_gives_the_local_result_even_when_a_worker_dies(dataset_name, 
             dataset
         )
     wildfo.predict(dataset, {"here": "demo-aps"})
-    assert killed
+    assert killed and human_labels(dataset) == by_hand
     assert all(
         each.runs["here"] == each.runs["there"] for each in store.records(store.select(dataset), ["here", "there"])
     )

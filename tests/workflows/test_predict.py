@@ -1,14 +1,10 @@
-import shutil
-import subprocess
-import sys
-import time
 from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
 import wildfo
-from wildfo import UsageError, WildfoError, progress, store
+from wildfo import UsageError, WildfoError, store
 from wildfo.inference import pipeline, registry
 from wildfo.records import ImageRecord
 
@@ -70,52 +66,6 @@ def test_bad_files_are_failures_and_never_blanks(dataset_name, survey, tmp_path)
     assert dataset.values("aps_error") == [None, "truncated file", "empty file", "missing file"]
     assert dataset.values("media_error") == [None, "truncated file", "empty file", None]
     assert dataset.values("aps")[1:] == [None] * 3
-
-
-def test_media_removed_during_a_run_is_retried(dataset_name, survey, tmp_path):
-    card = shutil.copytree(Path(survey.records[0].filepath).parent, tmp_path / "card")
-    dataset = filled(dataset_name, [ImageRecord(str(path)) for path in sorted(card.iterdir())] * 4)
-
-    def unplug(stage, done, total):
-        if stage == "Predicting" and done and card.exists():
-            card.rename(tmp_path / "unplugged")
-
-    with progress.listening(unplug), pytest.MonkeyPatch.context() as patch:
-        patch.setattr(progress, "REPORT_SECONDS", 0)
-        first = wildfo.predict(dataset, "demo-aps").runs["aps"]
-    assert first.failed and first.processed + first.failed == len(dataset)
-    (tmp_path / "unplugged").rename(card)
-    assert wildfo.predict(dataset, "demo-aps").runs["aps"].processed == first.failed
-    assert dataset.count("aps_error") == 0
-
-
-def test_a_killed_predict_resumes_to_the_same_result(dataset_name, survey):
-    dataset = filled(dataset_name, survey.records)
-    wildfo.predict(dataset, {"whole": "demo-aps"})
-    # Writing after every image lets the kill land halfway on a machine of any speed.
-    program = (
-        "import sys, wildfo, wildfo.workflows.predict as p; p.WRITE_SECONDS = 0; p.predict(sys.argv[1], 'demo-aps')"
-    )
-    done = store.select(dataset).lacking("aps", [None])
-    with subprocess.Popen([sys.executable, "-c", program, dataset_name]) as process:
-        while done.count() < 20 and process.poll() is None:
-            time.sleep(0.01)
-        process.kill()
-    assert 20 <= done.count() < len(dataset)
-    assert wildfo.predict(dataset_name, "demo-aps").runs["aps"].done_before >= 20
-    assert stored(dataset, "aps") == stored(dataset, "whole")
-
-
-def test_the_same_run_cannot_be_started_twice_at_once(dataset, cli):
-    messages = []
-
-    def start_again(stage, done, total):
-        if stage == "Predicting" and not messages:
-            messages.append(cli("predict", dataset.name, "--model", "demo-aps", status=1))
-
-    with progress.listening(start_again):
-        assert wildfo.predict(dataset, "demo-aps").runs["aps"].processed == len(dataset)
-    assert "already changing the run aps" in messages[0]
 
 
 def test_overlap_changes_no_box(dataset):
