@@ -1,4 +1,5 @@
 from dataclasses import replace
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -10,6 +11,7 @@ from wildfo import store
 from wildfo.boxes import iou
 from wildfo.records import REPEAT, Box
 from wildfo.store.flags import move_decisions
+from wildfo.survey import repeats
 from wildfo.survey.repeats import Frame, find_spots
 
 ROCK = Box("boar", (0.6, 0.6, 0.2, 0.1), 0.5)
@@ -38,6 +40,37 @@ def test_a_rock_whose_box_wavers_is_still_one_group():
     xywh = np.array(ROCK.xywh) + np.random.default_rng(0).normal(0, 0.004, (5000, 4))
     (anchors,) = find_spots(xywh, np.arange(len(xywh)), 0.85, 15)
     assert (iou(xywh[:, None], np.array(anchors)).max(axis=1) >= 0.85).mean() > 0.98
+
+
+@pytest.mark.parametrize("min_iou", [0.6, 0.85])
+def test_a_busy_trail_gives_the_groups_of_a_search_without_shortcuts(min_iou):
+    xywh = np.random.default_rng(0).normal((0.4, 0.5, 0.15, 0.1), (0.05, 0.01, 0.015, 0.01), (1500, 4))
+    sequence, anchors = np.arange(len(xywh)) // 3, set()
+    taken, tried = np.zeros((2, len(xywh)), bool)
+
+    def free(centre, overlap=min_iou):
+        return (iou(xywh, centre) >= overlap) & ~taken
+
+    def recur(boxes):
+        return len(set(sequence[boxes])) >= 15
+
+    for seed in repeats._seeds(xywh, sequence, min_iou, 15):
+        if taken[seed] or tried[seed]:
+            continue
+        tried |= free(xywh[seed], (1 + min_iou) / 2)
+        if good := [each for each in (np.median(xywh[free(xywh[seed])], axis=0), xywh[seed]) if recur(free(each))]:
+            taken |= free(good[0])
+            anchors.add(tuple(good[0]))
+        elif not recur(free(xywh[seed], 2 * min_iou - 1)):
+            tried |= free(xywh[seed])
+    with mock.patch.object(repeats, "_MAX_ANCHORS", len(xywh)):
+        assert {anchor for spot in find_spots(xywh, sequence, min_iou, 15) for anchor in spot} == anchors
+    assert len(anchors) > 5
+
+
+def test_boxes_can_be_asked_to_agree_exactly(stored, image):
+    boxes = [Box("boar", (n / 7, 0.3, 0.1, 0.1), 0.5) for n in range(6)]
+    assert len(wildfo.find_repeats(stored(image(n, boxes) for n in range(15)), min_iou=1).groups) == 6
 
 
 def test_only_separate_sequences_of_one_camera_count(stored, image):

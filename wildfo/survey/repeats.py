@@ -19,6 +19,8 @@ MIN_SEQUENCES = 15
 MIN_CONFIDENCE = 0.1
 MAX_AREA = 0.2
 """Share of the frame. A larger box is an animal close to the lens far more often than a rock."""
+EQUAL_IOU = 1 - 1e-9
+"""Rounding can leave a box's overlap with itself short of 1."""
 
 CAMERA = pl.coalesce("deployment", "site")
 
@@ -53,15 +55,42 @@ class Frame:
         self.xywh = xywh
         self._tree = KDTree(_corners(xywh), balanced_tree=False, compact_nodes=False)
 
+    def near(self, xywh: Array, min_iou: float) -> Array:
+        """Indices, rising, of the boxes that lie close enough to a box that they may overlap it this much."""
+        found = self._tree.query_ball_point(_corners(xywh), _reach(xywh, min_iou), p=1, return_sorted=False)
+        return np.sort(np.array(found, int))
+
     def at(self, xywh: Array, min_iou: float) -> Array:
         """Indices, rising, of the boxes that overlap a box enough."""
-        near = np.array(
-            self._tree.query_ball_point(_corners(xywh), _reach(xywh, min_iou), p=1, return_sorted=True), int
-        )
+        near = self.near(xywh, min_iou)
         return near[iou(self.xywh[near], xywh) >= min_iou]
 
     def members(self, spot: Spot) -> Array:
         return np.unique(np.concatenate([self.at(np.array(anchor), spot.min_iou) for anchor in spot.anchors]))
+
+
+class _Pool:
+    """The boxes of one camera that no group has taken yet."""
+
+    def __init__(self, xywh: Array) -> None:
+        self.taken = np.zeros(len(xywh), bool)
+        self._xywh = xywh
+        self._index()
+
+    def _index(self) -> None:
+        self._rows, self._wasted = np.flatnonzero(~self.taken), 0
+        self._frame = Frame(self._xywh[self._rows])
+
+    def at(self, xywh: Array, min_iou: float) -> tuple[Array, Array]:
+        """Indices, rising, of the boxes that overlap a box enough, and how much each does."""
+        # On a busy trail most boxes are soon taken. Meeting them at every search would take quadratic time.
+        if self._wasted > len(self._rows):
+            self._index()
+        near = self._rows[self._frame.near(xywh, min_iou)]
+        free = near[~self.taken[near]]
+        self._wasted += len(near) - len(free)
+        overlaps = iou(self._xywh[free], xywh)
+        return free[overlaps >= min_iou], overlaps[overlaps >= min_iou]
 
 
 def by_camera(images: pl.DataFrame, image: Array, labels: pl.Series, xywh: Array) -> dict[tuple[str, str], Array]:
@@ -99,17 +128,14 @@ def find_spots(
     """The `anchors` of each place where one camera's boxes recur in enough sequences, apart from settled ones."""
     if len(np.unique(sequence)) < min_sequences:
         return []
-    frame = Frame(xywh)
-    taken, tried = np.zeros((2, len(xywh)), bool)
+    pool = _Pool(xywh)
+    taken, tried = pool.taken, np.zeros(len(xywh), bool)
     for spot in settled:
-        taken[frame.members(spot)] = True
-
-    def free(centre: Array, overlap: float) -> Array:
-        near = frame.at(centre, overlap)
-        return near[~taken[near]]
+        for anchor in spot.anchors:
+            taken[pool.at(np.array(anchor), spot.min_iou)[0]] = True
 
     def recur(boxes: Array) -> bool:
-        return len(np.unique(sequence[boxes])) >= min_sequences
+        return len(boxes) >= min_sequences and len(set(sequence[boxes].tolist())) >= min_sequences
 
     # 1 - IoU is a distance, so this is as far as a neighbour's neighbour can be.
     twice_removed = max(2 * min_iou - 1, 0.01)
@@ -118,22 +144,26 @@ def find_spots(
     for seed in _seeds(xywh, sequence, min_iou, min_sequences).tolist():
         if taken[seed] or tried[seed]:
             continue
-        around = free(xywh[seed], min_iou)
-        tried[around[iou(xywh[around], xywh[seed]) >= (1 + min_iou) / 2]] = True
+        wider, overlaps = pool.at(xywh[seed], twice_removed)
+        around = wider[overlaps >= min_iou]
+        tried[wider[overlaps >= (1 + min_iou) / 2]] = True
         # The middle of the pile holds more of it than a box at its rim does, and moves less as images are added.
-        for centre in (np.median(xywh[around], axis=0), xywh[seed]):
-            if recur(members := free(centre, min_iou)):
-                taken[members] = True
-                overlaps = iou(firsts, centre)
-                if len(spots) and overlaps.max() >= twice_removed:
-                    spots[overlaps.argmax()].append(centre)
-                else:
-                    spots.append([centre])
-                    firsts = np.vstack([firsts, centre])
-                break
-        else:
-            if not recur(free(xywh[seed], twice_removed)):  # A resting animal: none of its boxes will do better.
-                tried[around] = True
+        centre = np.median(xywh[around], axis=0)
+        # A middle that is the seed's neighbour has no neighbour beyond the seed's neighbours' neighbours.
+        overlaps = iou(xywh[np.append(wider, seed)], centre)
+        members = wider[overlaps[:-1] >= min_iou] if overlaps[-1] >= min_iou else pool.at(centre, min_iou)[0]
+        if not recur(members):
+            centre, members = xywh[seed], around
+        if recur(members):
+            taken[members] = True
+            overlaps = iou(firsts, centre)
+            if len(spots) and overlaps.max() >= twice_removed:
+                spots[overlaps.argmax()].append(centre)
+            else:
+                spots.append([centre])
+                firsts = np.vstack([firsts, centre])
+        elif not recur(wider):  # A resting animal: none of its boxes will do better.
+            tried[around] = True
     return [tuple(tuple(centre.tolist()) for centre in centres[:_MAX_ANCHORS]) for centres in spots]
 
 
@@ -151,6 +181,12 @@ def _seeds(xywh: Array, sequence: Array, min_iou: float, min_sequences: int) -> 
     position = np.arange(len(order))
     kept = order[position - np.maximum.accumulate(np.where(new_cell, position, 0)) < min_sequences]
     seeds = order[new_cell]
-    distance, _ = KDTree(corners[kept]).query(corners[seeds], [min_sequences], p=1, distance_upper_bound=reach.max())
-    crowding = distance[:, 0] / reach[seeds]
+    tree, distance = KDTree(corners[kept]), np.empty(len(seeds))
+    # Boxes of about one size are asked for together, so that no search goes much farther than its box reaches.
+    sizes = np.ceil(4 * np.log2(reach[seeds]))
+    for size in np.unique(sizes):
+        alike = seeds[sizes == size]
+        found, _ = tree.query(corners[alike], [min_sequences], p=1, distance_upper_bound=1.001 * reach[alike].max())
+        distance[sizes == size] = found[:, 0]
+    crowding = distance / reach[seeds]
     return seeds[np.argsort(crowding, kind="stable")[: np.count_nonzero(crowding <= 1)]]

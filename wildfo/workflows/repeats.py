@@ -250,7 +250,7 @@ class _Search:
         self, images: Images, run: str, min_sequences: int, min_iou: float, conf: float, max_area: float
     ) -> None:
         self.table, self.boxes, self.run = images.table, images.boxes[run], run
-        self.min_sequences, self.min_iou = min_sequences, min_iou
+        self.min_sequences, self.min_iou = min_sequences, min(min_iou, repeats.EQUAL_IOU)
         # An image without a sequence stands alone.
         sequences = self.table.select(pl.coalesce("sequence", "id").rank("dense").cast(int)).to_series().to_numpy()
         self.sequence = sequences[self.boxes.image]
