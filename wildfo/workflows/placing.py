@@ -68,8 +68,7 @@ class Placer:
             yield record
 
     def complete(self, batch: Batch) -> None:
-        renames = ((sample.deployment or sample.site, record.deployment) for record, sample in batch.in_place)
-        renaming.announce(self._dataset, ((old, new) for old, new in renames if old and new))
+        renaming.announce(self._dataset, batch.renamed)
         if self._layout or self._site or self._deployment:
             self._carry_over(batch)
         if self._from_folders:
