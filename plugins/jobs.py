@@ -1,6 +1,7 @@
 """A record of the jobs that the App starts, so that any tab can follow one, stop it, or read its result later."""
 
 import os
+import threading
 import time
 import traceback
 from collections.abc import Callable
@@ -32,6 +33,7 @@ class Job:
     dataset: str
     started: int = field(default_factory=time.time_ns)
     pid: int = field(default_factory=os.getpid)
+    thread: int | None = None
     state: str = RUNNING
     stage: str = "Starting"
     done: int = 0
@@ -45,7 +47,7 @@ class Job:
 
     def run(self, work: Callable[[], list[page.Block]], watcher: Callable[["Job"], object] | None = None) -> None:
         """Do the work, and end as done or failed whatever happens."""
-        due = 0.0
+        due, self.thread = 0.0, threading.get_native_id()
 
         def listen(stage: str, done: int, total: int | None) -> None:
             nonlocal due
@@ -102,12 +104,15 @@ def stop(key: str) -> None:
 
 def recent(dataset: str) -> list[Job]:
     """Newest first."""
-    records = _records()
+    records, threads = _records(), threading.enumerate()
     keys = [key for key in records.list_keys() if key.partition(" ")[2] == dataset]
     jobs = [_ADAPTER.validate_json(text) for key in sorted(keys, reverse=True)[:SHOWN] if (text := records.get(key))]
+    alive = {thread.native_id for thread in threads + threading.enumerate()}  # At any time during the reading.
     for job in jobs:
         if job.state == RUNNING and not psutil.pid_exists(job.pid):
             job.fail("The App ended before this did. Start it again to go on.")
+        elif job.state == RUNNING and job.pid == os.getpid() and job.thread not in alive:
+            job.fail("This ended while the database was away. Start it again to go on.")
     return jobs
 
 

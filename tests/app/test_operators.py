@@ -9,6 +9,7 @@ from datetime import timedelta
 
 import pytest
 import yaml
+from pymongo.errors import AutoReconnect
 
 import wildfo
 from wildfo import files, progress, store
@@ -154,6 +155,21 @@ def test_a_job_outlives_its_tab_and_the_panels_follow_it(plugin, worked, monkeyp
     latest = answer.section("Recent jobs").page["blocks"][0]
     assert latest["title"] == f"List rounds: {'failed' if stopped else 'done'}"
     assert ("Stopped" in answer.words) is stopped
+
+
+def test_a_job_that_the_database_failed_does_not_run_for_ever(plugin, worked):
+    def away(*_, **__):
+        raise AutoReconnect("connection closed")
+
+    def failing(target):
+        patch.setattr("fiftyone.operators.store.ExecutionStore.set", away)
+        progress.report("Writing")
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(wildfo, "list_rounds", failing, raising=False)
+        assert "The database has stopped" in plugin.run("list_rounds", worked).words
+    answer = plugin.panel("curate", worked)
+    assert not answer.page["jobs"] and "while the database was away" in answer.words
 
 
 def test_a_scheduled_job_runs_in_the_worker_or_fails_there_with_its_reason(plugin, dataset, tmp_path):

@@ -165,13 +165,10 @@ def _set_up_editor(dataset: fo.Dataset, classes: list[str], made: dict[str, str]
     # Written out, because a generated schema would offer the marks of evaluations for editing.
     wanted = {"type": "detections", "component": "dropdown", "classes": classes, "attributes": []}
     for field in [name for name in detection_fields(dataset) if name in (TRUTH, PROPOSALS)]:
-
-        def put(field: str = field) -> None:
-            dataset.set_label_schemas({**dataset.label_schemas, field: wanted})
-            if _first_time(made, f"editing {field}"):
-                dataset.activate_label_schemas(field)
-
+        put = partial(dataset.set_label_schemas, {**dataset.label_schemas, field: wanted})
         _keep_current(made, f"editor {field}", dataset.label_schemas.get(field), wanted, put)
+        if f"editor {field}" in made and _first_time(made, f"editing {field}"):
+            dataset.activate_label_schemas(field)
 
 
 def _views(
