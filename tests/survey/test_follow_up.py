@@ -215,3 +215,21 @@ def test_groups_follow_a_split_and_a_merge(month, dataset_name, tmp_path):
     wildfo.import_source(tmp_path / "cards/A", dataset_name, deployment="whole")
     assert listed(dataset_name) == [("whole", 8, 8)]
     assert wildfo.restore_repeats(dataset_name, groups=rock_of(dataset_name, "whole").id).boxes == 8
+
+
+def test_groups_follow_the_deployment_that_a_table_of_labels_names(month, dataset_name, tmp_path):
+    wildfo.suppress_repeats(dataset_name, groups=rock_of(dataset_name, "A").id)
+    rows = [f"D:/field/A/{path.name},ridge,deer" for path in (tmp_path / "cards/A").iterdir()]
+    (tmp_path / "labels.csv").write_text("\n".join(["file,deployment,species", *rows]))
+    wildfo.import_source(tmp_path / "labels.csv", dataset_name)
+    assert listed(dataset_name) == [("ridge", 4, 4)]
+
+
+def test_a_group_that_the_first_release_stored_holds_too(month, dataset_name):
+    dataset = store.open_dataset(dataset_name)
+    spot = {"run": "md", "deployment": "A", "kind": "animal", "anchors": [ROCK[1]], "min_iou": 0.85, "confirmed": True}
+    dataset.info["wildfo"]["repeats"] = {"0123abcd": json.dumps(spot)}
+    dataset.save()
+    time.sleep(1)
+    month(1)
+    assert (treated(dataset, "A/0"), treated(dataset, "A/1")) == (set(), {REPEAT})
