@@ -113,7 +113,7 @@ class SurveyTables(Step):
 
 def _ask_events(form: Form, label: str, stem: str, suffix: str) -> None:
     form.images(tags=False)
-    about = f"It stands in where an image has no label. Empty: the newest. {TRUTH}: labels only"
+    about = f"It stands in where an image has no label. Empty: the fullest, then the newest. {TRUTH}: labels only"
     form.choice("run", "Run", [*store.stored_runs(form.dataset), TRUTH], about=about)
     form.number("interval", "Minutes between independent events", 0, None)
     form.new_path("out", label, stem, suffix)

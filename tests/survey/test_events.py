@@ -4,7 +4,9 @@ from datetime import datetime
 import pytest
 
 import wildfo
-from wildfo.records import Box, Origin, Prediction, Species
+from wildfo import store
+from wildfo.records import Box, Origin, Prediction, RunInfo, Species
+from wildfo.store import documents
 
 SPOT = (0.1, 0.1, 0.2, 0.2)
 
@@ -104,3 +106,13 @@ def test_saving_renamed_labels_confirms_no_blank(stored, image):
     dataset = stored([image(0, ["fox"]), image(60, boxes=[Box("dear", (0.1, 0.1, 0.2, 0.2))])])
     dataset.map_labels("ground_truth", {"dear": "deer"}).save()
     assert [event.species for event in wildfo.events(dataset).events] == ["deer", "fox"]
+
+
+def test_a_trial_on_a_few_images_does_not_replace_a_whole_run(stored, image):
+    dataset = stored([image(0, ["fox"], tags=["test"]), image(60, ["fox"])])
+    first, second = dataset.values("id")
+    store.register_run(dataset, RunInfo("trial"))
+    store.update(dataset, [(first, documents.prediction("trial", Prediction()))])
+    assert (wildfo.events(dataset).basis.run, wildfo.events(dataset, tag="test").basis.run) == ("det", "trial")
+    store.update(dataset, [(second, documents.prediction("trial", Prediction(error="truncated file")))])
+    assert wildfo.events(dataset).basis.run == "trial"

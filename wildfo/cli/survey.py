@@ -18,7 +18,7 @@ Fields = Annotated[
 Undo = Annotated[bool, typer.Option("--undo", help="Take this step back.")]
 Run = Annotated[
     str | None,
-    typer.Option(help="The run to use where an image has no label; default: the newest. ground_truth: labels only."),
+    typer.Option(help="The run for unlabelled images; default: the fullest, then newest. ground_truth: labels only."),
 ]
 Interval = Annotated[
     float | None, typer.Option(metavar="MINUTES", help="What makes a record independent; default: 30.")

@@ -177,7 +177,7 @@ class Placer:
         if times and taken and min(times) <= max(taken) and min(taken) <= max(times):
             return None
         # Cameras of one model look alike, and even the same camera may have been carried to another site.
-        advice = "if it is from another camera or place, part it by importing it again with --site NAME"
+        advice = "if it is from elsewhere, part it by importing it again with --site NAME, then check its coordinates"
         self._notes[f"card joined to the existing deployment {alike[0]!r}: {advice}"] += 1
         return alike[0]
 

@@ -76,7 +76,7 @@ class Repeats(Result):
             ]
         if self.unplaced_images:
             blocks.append(f"Left out: {counted(self.unplaced_images, 'image')} without a deployment or site.")
-        if self.sheet:
+        if self.sheet and self.groups:
             blocks.append(f"Pictures of the first {min(len(self.groups), crops.MAX_SHEET_GROUPS)}: {self.sheet}")
         return blocks
 

@@ -37,7 +37,8 @@ def events(
     """Independent events per site and species.
 
     Args:
-        run: stands in where an image has no label. Default: the newest. `ground_truth` means labels only.
+        run: stands in where an image has no label. Default: the newest of those that cover the most images.
+            `ground_truth` means labels only.
         interval: minutes that make a record independent. 0 only merges records of the same instant.
         since: `last-record` or `last-independent-record`.
         conf: the run's threshold, if not its own.
@@ -176,7 +177,13 @@ def _run(selection: store.Selection, name: str | None, labels: bool) -> RunInfo 
     if name == TRUTH or (name is None and labels and not store.stored_runs(dataset)):
         return None
     runs, recorded = store.find_runs(dataset, name), store.RUNS.read(dataset)
-    return ([run for run in runs if run.name in recorded] or runs)[-1]
+    runs = [run for run in runs if run.name in recorded] or runs
+
+    def untried(run: RunInfo) -> int:
+        return selection.having(run.name, [None]).having(store.error_field(run.name), [None]).count()
+
+    # A new model's trial on a few images must not pass for the survey's run.
+    return min(reversed(runs), key=untried) if len(runs) > 1 else runs[0]
 
 
 def _rows(found: pl.DataFrame) -> tuple[Event, ...]:
