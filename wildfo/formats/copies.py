@@ -75,7 +75,8 @@ class Copier:
                         if done:
                             self.counts[done] += 1
                             last = outcome[0].filepath
-                        elif last and not Path(last).exists():  # The rest would be left out, as if each were lost.
+                        elif last and outcome[2] != WITHHELD and not Path(last).exists():
+                            # Otherwise the rest would be left out, as if each were lost.
                             raise WildfoError(f"{last} has gone during the export. Connect its drive, and try again.")
                         yield outcome
 

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import datetime
-from functools import cached_property, partial
+from functools import cached_property, lru_cache, partial
 from itertools import islice
 from pathlib import Path
 from typing import Any, TypeVar
@@ -217,6 +217,7 @@ def _lines(path: Path, options: ReadOptions) -> Iterator[Iterator[str]]:
         ) from None
 
 
+@lru_cache(1024)  # Most cells repeat one above them.
 def _needs_guard(text: str) -> bool:
     bare = text.lstrip("'").strip()
     return bare.startswith(_FORMULA_STARTS) or (bool(bare) and bare in _MISSING)
@@ -253,9 +254,9 @@ def table_writer(
         quoted = csv.writer(file, quoting=csv.QUOTE_NONNUMERIC)
 
         def write(row: Iterable[object]) -> None:
-            cells = list(map(cell, row))
-            split = any(isinstance(text, str) and (";" in text or "\t" in text) for text in cells)
-            (quoted if split else plain).writerow(cells)
+            cells = [None if value is None else cell(value) for value in row]
+            text = "".join([value for value in filter(None, cells) if isinstance(value, str)])
+            (quoted if ";" in text or "\t" in text else plain).writerow(cells)
 
         write(columns)
         yield write
