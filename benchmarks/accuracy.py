@@ -2,6 +2,8 @@
 
 python -m benchmarks.accuracy scores LABELLED_SOURCE CHECKPOINT     on its test split, beside Ultralytics' boxes
 python -m benchmarks.accuracy unchanged CARDS MODEL                 what --skip-unchanged saves and loses
+
+Clips among the cards count with three frames a second.
 """
 
 import argparse
@@ -37,8 +39,8 @@ def scores(source: Path, checkpoint: Path, scratch: Path) -> None:
 
 
 def unchanged(cards: Path, model: str) -> None:
-    name = wildfo.import_source(cards, "cards").dataset
-    wildfo.predict(store.open_dataset(name).limit(2), {"warm_up": model})
+    name = wildfo.import_source(cards, "cards", frames="rate").dataset
+    wildfo.predict(name, {"warm_up": model})
     every = wildfo.predict(name, {"every": model})
     some = wildfo.predict(name, {"some": model}, skip_unchanged=True)
     images = store.read(store.select(name), boxes=["every", "some"])
