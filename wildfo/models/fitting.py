@@ -13,6 +13,7 @@ from ultralytics.nn.tasks import DetectionModel
 from ultralytics.utils.torch_utils import init_seeds, parse_device, select_device
 
 from wildfo.errors import UsageError, WildfoError
+from wildfo.memory import reusing_memory
 from wildfo.models import head
 from wildfo.models.blocks import MHSA
 from wildfo.models.checkpoints import NOTES, load_network, read_checkpoint, save_network
@@ -112,7 +113,8 @@ def epochs_done(out: Path) -> int:
 
 
 def _run(trainer: Trainer) -> None:
-    trainer.train()
+    with reusing_memory():
+        trainer.train()
     if trainer.loss is not None and not trainer.loss.isfinite():
         shutil.rmtree(trainer.wdir)  # or the same command would then take them for a result
         raise WildfoError("Training diverged: the loss is not a number. Start again with a lower learning rate.")

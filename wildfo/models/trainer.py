@@ -8,6 +8,7 @@ import shutil
 from copy import copy
 from pathlib import Path
 from typing import Any
+from unittest import mock
 
 import numpy as np
 import torch
@@ -48,6 +49,11 @@ def read_staged(data_yaml: str | Path) -> dict[str, Any]:
 
 
 class Trainer(DetectionTrainer):
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        # Ultralytics would import and attach every experiment tracker that is installed.
+        with mock.patch.object(callbacks, "add_integration_callbacks"):
+            super().__init__(*args, **kwargs)
+
     def get_dataset(self) -> dict[str, Any]:
         return read_staged(self.args.data)
 
@@ -63,8 +69,6 @@ class Trainer(DetectionTrainer):
         return FieldDataset(img_path, imgsz=self.args.imgsz, batch_size=batch, hyp=copy(self.args), data=self.data)
 
     def _setup_train(self) -> None:
-        # Drops the experiment trackers that Ultralytics attaches whenever their packages are installed.
-        self.callbacks = callbacks.get_default_callbacks()
         # Its check of float16 downloads a model, so mixed precision means bfloat16 here.
         self.args.amp = "bf16" if self.device.type == "cuda" and has_fast_bfloat16(self.device) else False
         super()._setup_train()
