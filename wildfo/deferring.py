@@ -4,10 +4,11 @@ import importlib
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any
 
-from wildfo.memory import without_gc
+from wildfo.memory import rare_gc
 
 _LIBRARIES = (
     *("sklearn", "sklearn.linear_model", "sklearn.metrics"),
@@ -19,6 +20,10 @@ _LIBRARIES = (
 
 class _Deferred(ModuleType):
     """Imports its module at the first look inside. importlib's LazyLoader does so at the next `import` already."""
+
+    def __init__(self, name: str) -> None:
+        super().__init__(name)
+        self.__spec__ = ModuleSpec(name, None)  # For libraries that ask `find_spec` whether it is installed.
 
     def __getattr__(self, name: str) -> Any:
         if isinstance(below := sys.modules.get(f"{self.__name__}.{name}"), _Deferred):
@@ -33,7 +38,7 @@ def deferring() -> Iterator[None]:
     absent = [name for name in _LIBRARIES if not {"fiftyone", name.partition(".")[0]} & sys.modules.keys()]
     sys.modules.update({name: _Deferred(name) for name in absent})
     try:
-        with without_gc():
+        with rare_gc():
             yield
     finally:
         _withdraw()

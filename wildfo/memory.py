@@ -17,7 +17,7 @@ _USUAL = {_M_MMAP_MAX: 65536, _M_MMAP_THRESHOLD: 2**25, _M_TRIM_THRESHOLD: 2**26
 
 
 @contextmanager
-def without_gc() -> Iterator[None]:
+def rare_gc() -> Iterator[None]:
     """Records and documents hold no cycles, yet Python's usual search for some takes as long as the work itself."""
     usual = gc.get_threshold()
     gc.set_threshold(*_RARELY)

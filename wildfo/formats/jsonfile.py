@@ -15,7 +15,7 @@ from pydantic_core import to_json
 from wildfo import progress
 from wildfo.errors import WildfoError
 from wildfo.formats.labelling import clean
-from wildfo.memory import without_gc
+from wildfo.memory import rare_gc
 
 T = TypeVar("T")
 
@@ -32,7 +32,7 @@ Name = Annotated[str, AfterValidator(clean), Field(min_length=1)]
 Confidence = Annotated[float, Field(ge=-1, le=1)]
 
 
-@without_gc()
+@rare_gc()
 def read_json(path: Path, kind: type[T], what: str, entries: Mapping[str, type] | None = None) -> T:
     """A file as a dataclass, or an error that says which entry does not fit.
 

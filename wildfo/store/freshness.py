@@ -6,7 +6,7 @@ from datetime import datetime, timedelta
 import fiftyone as fo
 import polars as pl
 
-from wildfo.memory import without_gc
+from wildfo.memory import rare_gc
 from wildfo.store import evaluations, scoring
 from wildfo.store.datasets import samples
 from wildfo.store.documents import now
@@ -37,7 +37,7 @@ def states(dataset: fo.Dataset, stored: Sequence[Stored], most: int | None = Non
         yield "stale" if stale else "current"
 
 
-@without_gc()
+@rare_gc()
 def _has_changed(dataset: fo.Dataset, stored: Stored, verified: str | None) -> bool:
     run, since = stored.settings.run, datetime.fromisoformat(verified) if verified else datetime(1970, 1, 1)
     selection = evaluations.stored_scope(dataset, stored).selection

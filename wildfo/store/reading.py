@@ -11,7 +11,7 @@ import polars as pl
 
 from wildfo import progress
 from wildfo.boxes import Boxes, Images
-from wildfo.memory import without_gc
+from wildfo.memory import rare_gc
 from wildfo.records import SPLITS, TRUTH, ImageRecord
 from wildfo.store import documents
 from wildfo.store.selection import PAGE_IMAGES, Document, Selection
@@ -81,12 +81,12 @@ def scan(
     paths += [f"{field}.detections.{name}" for field in boxes for name in attributes]
     pages = selection.pages(dict.fromkeys(paths, 1), page)
 
-    @without_gc()
+    @rare_gc()
     def next_page() -> Images | None:
         if (samples := next(pages, None)) is None:
             return None
         images = _images(samples, wanted, boxes, extra, raw)
-        samples.clear()  # Before the collector is back, and would walk them all.
+        samples.clear()  # Before the usual searches are back, and would walk them all.
         return images
 
     while (images := next_page()) is not None:

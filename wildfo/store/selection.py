@@ -13,7 +13,7 @@ from bson import ObjectId
 from fiftyone.core.collections import SampleCollection
 
 from wildfo.errors import UsageError, WildfoError
-from wildfo.memory import without_gc
+from wildfo.memory import rare_gc
 from wildfo.store.datasets import checked, open_dataset, samples
 
 PAGE_IMAGES = 5000
@@ -84,7 +84,7 @@ class Selection:
         """Raw documents. Each page is its own query, so no cursor times out under a slow consumer."""
         collection = samples(self.dataset)
 
-        @without_gc()
+        @rare_gc()
         def fetch(query: Document) -> list[Document]:
             return list(collection.find(query, projection, sort=[("_id", 1)], limit=size, batch_size=size))
 

@@ -6,7 +6,7 @@ from typing import TypeVar
 
 import fiftyone as fo
 from bson import ObjectId
-from pymongo import UpdateOne
+from pymongo import UpdateOne, WriteConcern
 
 from wildfo.records import ImageRecord
 from wildfo.store import documents
@@ -51,7 +51,9 @@ def change(sample_id: str, values: Mapping[str, object], provided: Document | No
 
 def write(dataset: fo.Dataset, operations: Iterable[UpdateOne]) -> int:
     """Run updates in batches, and return how many found their sample."""
-    collection = samples(dataset)
+    # By default MongoDB answers up to 0.1 s before its journal has a write, which may be a person's label.
+    journaled = WriteConcern(**samples(dataset).write_concern.document | {"j": True})
+    collection = samples(dataset).with_options(write_concern=journaled)
     matched = sum(collection.bulk_write(batch, ordered=False).matched_count for batch in batches(operations))
     refresh(dataset)
     return matched

@@ -17,7 +17,7 @@ from wildfo.evaluation.figures import Figures, measure
 from wildfo.evaluation.matching import match
 from wildfo.evaluation.ranking import Ranking
 from wildfo.evaluation.scores import Scores
-from wildfo.memory import without_gc
+from wildfo.memory import rare_gc
 from wildfo.records import TRUTH, RunInfo
 from wildfo.store import evaluation_marks, evaluations, native, scoring
 from wildfo.store.evaluations import Scope, Settings, Stored
@@ -90,7 +90,7 @@ def evaluate_scope(scope: Scope, jobs: Iterable[tuple[RunInfo, Settings]], *, sk
     return Evaluation(figures, keys, notes)
 
 
-@without_gc()
+@rare_gc()
 def _store(scope: Scope, settings: Settings, reading: Reading, signature: str) -> tuple[Stored, Figures, int]:
     dataset, run = scope.selection.dataset, settings.run
     before = next((each for each in evaluations.stored_evaluations(dataset).values() if _same(each, settings)), None)

@@ -22,7 +22,7 @@ from wildfo.formats.copies import Copier
 from wildfo.formats.registry import WRITABLE
 from wildfo.formats.target import PublishOptions
 from wildfo.labels import PERSON, generic_class, is_blank
-from wildfo.memory import without_gc
+from wildfo.memory import rare_gc
 from wildfo.records import SPLITS, TRUTH
 from wildfo.store import flags, husks, marks, rounds
 from wildfo.store.documents import NO_LABEL
@@ -67,7 +67,7 @@ class TrainingExport(Result):
         return [*blocks, Table("Done", ("what", "count"), [*self.notes.items()]), *self.warnings]
 
 
-@without_gc()
+@rare_gc()
 def export(
     target: store.Target,
     out: str | Path,

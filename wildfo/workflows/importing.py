@@ -16,7 +16,7 @@ from wildfo.formats import archives, folder, recipes, registry
 from wildfo.formats.source import ReadOptions, Source
 from wildfo.media.headers import MISSING
 from wildfo.media.selection import FRAMES_PER_SECOND, MOTION, FrameChoice
-from wildfo.memory import without_gc
+from wildfo.memory import rare_gc
 from wildfo.records import Deployment, ImageRecord, RunInfo
 from wildfo.store import appearance, flags, husks, imports
 from wildfo.store.runs import check_unused
@@ -38,7 +38,7 @@ _ADDS_IMAGES = "adds_images"
 _WRAPPERS = 3
 
 
-@without_gc()
+@rare_gc()
 def import_source(
     source: str | os.PathLike[str],
     dataset: str | fo.Dataset | None = None,

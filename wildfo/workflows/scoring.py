@@ -13,7 +13,7 @@ from wildfo.errors import UsageError, WildfoError
 from wildfo.evaluation.classes import ClassMap, reconcile
 from wildfo.evaluation.scores import Scores, score
 from wildfo.labels import ANIMAL
-from wildfo.memory import without_gc
+from wildfo.memory import rare_gc
 from wildfo.records import TRUTH, RunInfo
 from wildfo.store import Selection, husks, scoring
 from wildfo.store.training_sets import trained_fingerprints
@@ -55,7 +55,7 @@ def run_title(run: str, raw: bool) -> str:
     return f"{run} (raw)" if raw else run
 
 
-@without_gc()
+@rare_gc()
 def read_run(
     selection: Selection,
     run: RunInfo,
