@@ -19,6 +19,7 @@ from wildfo.models import head, trainer
 from wildfo.models.checkpoints import load_network, notes_of, trained_on
 from wildfo.models.network import size_of
 from wildfo.models.scoring import score
+from wildfo.workflows.train import plan
 
 SMALL = {"imgsz": 64, "batch": 6, "device": "cpu"}
 OPTIONS = ("--imgsz", 64, "--batch", 6, "--epochs", 1, "--device", "cpu")
@@ -227,3 +228,12 @@ def test_an_ablation_of_a_dataset_is_evaluated_there(dataset):
     assert result.runs == ("wildasm_ablation_yolov8n_bifpn_seed0",)
     assert dataset.exists(result.runs[0]).count() == 4
     assert len(dataset.list_evaluations()) == 1
+
+
+def test_a_named_model_trains_at_the_size_that_it_predicts_at(mirror, tmp_path, monkeypatch):
+    demo = resolve("demo-aps")
+    shutil.copy(demo.path, mirror / "lynx.pt")
+    entry = f"lynx: {{url: https://example.invalid/lynx.pt, hash: 'sha256:{demo.hash}', input_size: 960}}"
+    (tmp_path / "models.yaml").write_text(entry)
+    monkeypatch.setenv("WILDFO_REGISTRY", str(tmp_path / "models.yaml"))
+    assert [plan(name, None, "cpu")[1].imgsz for name in ("lynx", "demo-aps")] == [960, 320]

@@ -119,7 +119,8 @@ def plan(
     if weights:
         found = resolve(weights)
         start = {"weights": found.model, "weights_hash": found.hash}
-        size = load_starting_network(found.path).args["imgsz"]
+        network = load_starting_network(found.path)
+        size = found.input_size or network.args["imgsz"]
     elif chosen.scratch_rate and changes.get("learning_rate") is None:
         chosen = replace(chosen, learning_rate=chosen.scratch_rate)
     return start, replace(chosen, imgsz=chosen.imgsz or size)
