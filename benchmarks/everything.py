@@ -5,6 +5,8 @@
 Each step runs in a process of its own. Python and the operators are timed from the call, as in a program or an App that
 is already running. The command line is timed as a whole, with its start-up, while MongoDB runs as it does beside an
 open App. Memory is the process's, without MongoDB's. `benchmarks.predict` and `benchmarks.importing` use real images.
+
+A small survey's files stay in the page cache and a large one's may not. To compare sizes, give --cold or --media.
 """
 
 import argparse
@@ -101,6 +103,13 @@ def measure(step: Step, interface: str, name: str, source: Path, out: Path) -> t
     return float(output.split()[-1]), memory
 
 
+def forget(folder: Path) -> None:
+    for above, _, names in os.walk(folder):
+        for name in names:
+            os.posix_fadvise(file := os.open(f"{above}/{name}", os.O_RDONLY), 0, 0, os.POSIX_FADV_DONTNEED)
+            os.close(file)
+
+
 def start_up() -> None:
     print(f"wildfo --help: {min(run(['-m', 'wildfo', '--help'])[0] for _ in range(5)):.2f} s")
     with tempfile.TemporaryDirectory(prefix="wildfo-benchmark-", ignore_cleanup_errors=True) as folder:
@@ -119,14 +128,16 @@ def main() -> None:
     parser.add_argument("--images", type=int, nargs="+", default=[1000, 100_000])
     parser.add_argument("--interfaces", nargs="+", choices=INTERFACES, default=INTERFACES)
     parser.add_argument("--steps", nargs="+", choices=STEPS, help="Later steps need the earlier ones' work.")
+    parser.add_argument("--media", type=Path, help="Where the source's files go, such as the RAM disk /dev/shm.")
+    parser.add_argument("--cold", action="store_true", help="Drop them from Linux's page cache before each step.")
     options = parser.parse_args()
 
     if not options.steps:
         start_up()
-    with harness.workspace() as scratch:
+    with harness.workspace() as scratch, tempfile.TemporaryDirectory(dir=options.media or scratch) as media:
         os.environ["FIFTYONE_PLUGINS_DIR"] = str(scratch / "plugins")
         for images in options.images:
-            write_source(source := scratch / f"source-{images}", images)
+            write_source(source := Path(media, f"source-{images}"), images)
             source.with_name(f"{source.name}-moved").symlink_to(source)
             rows = []
             for title in options.steps or (STEPS if images == min(options.images) else ON_IMAGES):
@@ -134,6 +145,8 @@ def main() -> None:
                 for interface in options.interfaces:
                     (out := scratch / f"out-{images}-{interface}").mkdir(exist_ok=True)
                     os.sync()  # Otherwise a step waits for the disk to take the files of the one before.
+                    if options.cold:
+                        forget(source)
                     row += measure(STEPS[title], interface, f"{interface}-{images}", source, out)
                 print(*map(cell_text, row), file=sys.stderr)
                 rows.append(row)
