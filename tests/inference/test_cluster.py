@@ -3,6 +3,7 @@
 import os
 import socket
 from dataclasses import replace
+from unittest.mock import Mock
 
 import psutil
 import pytest
@@ -54,3 +55,12 @@ def test_an_address_where_nothing_listens_is_refused(dataset_name, survey):
     with socket.socket() as closed, pytest.raises(WildfoError, match="No Ray cluster answers"):
         closed.bind(("127.0.0.1", 0))
         wildfo.predict(dataset_name, "demo-aps", ray=f"127.0.0.1:{closed.getsockname()[1]}")
+
+
+def test_a_missing_token_is_not_taken_for_a_missing_cluster(dataset_name, survey, monkeypatch):
+    import ray
+
+    store.insert(store.open_dataset(dataset_name, create=True), [replace(survey.records[0])])
+    monkeypatch.setattr(ray, "init", Mock(side_effect=ray.exceptions.AuthenticationError("no token")))
+    with socket.create_server(("127.0.0.1", 0)) as head, pytest.raises(WildfoError, match="needs its token"):
+        wildfo.predict(dataset_name, "demo-aps", ray=f"127.0.0.1:{head.getsockname()[1]}")

@@ -80,6 +80,10 @@ def on_cluster(
         if (place := urlsplit(f"//{address.rpartition('//')[2]}")).port:  # Ray itself would go on trying for minutes.
             socket.create_connection((place.hostname, place.port), CONNECT_SECONDS).close()
         ray.init(address, ignore_reinit_error=True, log_to_driver=False, logging_level=logging.ERROR)
+    except ray.exceptions.AuthenticationError as error:
+        raise WildfoError(
+            f"The Ray cluster at {address} needs its token. Copy ~/.ray/auth_token from the machine of its head."
+        ) from error
     except (OSError, ValueError) as error:
         raise WildfoError(f"No Ray cluster answers at {address}. Start one with `ray start --head`.") from error
     try:
