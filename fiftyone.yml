@@ -1,6 +1,6 @@
 name: "@wildfo/wildfo"
 type: plugin
-version: 0.1.0
+version: 0.2.0
 description: "Camera traps: import, predict, evaluate, mine, review, export and train. Needs the wildfo package."
 license: AGPL-3.0-only
 fiftyone:

@@ -1,4 +1,4 @@
-"""Importing FiftyOne without the libraries that only its plots, masks and archives use. That halves the wait."""
+"""Importing FiftyOne without the libraries that only its plots, scores and archives use."""
 
 import importlib
 import sys

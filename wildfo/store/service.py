@@ -1,4 +1,4 @@
-"""Starting FiftyOne's own database service, in a quarter of the time that FiftyOne takes.
+"""Starting FiftyOne's own database service, without the seconds that FiftyOne takes over it.
 
 The service is a small process that keeps mongod alive for as long as any program of this user needs it.
 """
