@@ -81,14 +81,16 @@ def limit(checkpoint: Path, paths: list[str]) -> float:
     """Seconds for decoding alone plus the network alone, each on all cores."""
     setup = loading.set_up(registry.resolve(checkpoint), device="cpu")
     detector, stride = loading.load(setup), max(setup.description.strides)
-    inputs: list[np.ndarray] = []
+    shapes: list[tuple[int, ...]] = []
 
-    def decode(path: str) -> np.ndarray:
-        return letterbox(read_image(path, setup.input_size), setup.input_size, stride)[0]
+    def decode(path: str) -> tuple[int, ...]:
+        # Keeping the pixels would slow this with page faults, and so flatter the pipeline.
+        return letterbox(read_image(path, setup.input_size), setup.input_size, stride)[0].shape
 
     with ThreadPoolExecutor(loading.threads()) as pool:
-        decoding = harness.timed(lambda: inputs.extend(pool.map(decode, paths)))
-        blanks = sorted((np.full_like(pixels, 114) for pixels in inputs), key=np.shape)
+        decoding = harness.timed(lambda: shapes.extend(pool.map(decode, paths)))
+        grey = {shape: np.full(shape, 114, np.uint8) for shape in set(shapes)}
+        blanks = [grey[shape] for shape in sorted(shapes)]
         network = min(harness.timed(lambda: list(pool.map(lambda frame: detector([frame]), blanks))) for _ in range(2))
     print(f"Alone: decoding {len(paths) / decoding:.0f} images/s, the network {len(paths) / network:.0f}")
     return decoding + network
