@@ -2,6 +2,7 @@
 
 import signal
 import socket
+from concurrent.futures import ThreadPoolExecutor
 
 import fiftyone as fo
 import pytest
@@ -45,6 +46,15 @@ def test_a_taken_port_is_refused_if_named_and_passed_over_if_not(database, cli, 
         assert f"Port {port} is in use" in cli("app", "--port", port, "--no-browser", status=1)
         monkeypatch.setattr(fo.config, "default_app_port", port)
         assert launch._free_port(None) > port
+
+
+def test_two_apps_that_start_at_once_get_two_ports(database, plugins_dir, monkeypatch):
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        monkeypatch.setattr(fo.config, "default_app_port", probe.getsockname()[1])
+    with ThreadPoolExecutor(2) as pool:
+        starting = [pool.submit(wildfo.launch_app, wait=False, browser=False) for _ in range(2)]
+    with starting[0].result() as first, starting[1].result() as second:
+        assert first.port != second.port
 
 
 def test_ctrl_c_does_not_reach_a_worker_that_is_still_starting(database, capfd):

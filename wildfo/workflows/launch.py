@@ -128,17 +128,18 @@ def launch_app(
     register_plugin()
     if problem := plugin_problem():
         raise WildfoError(problem)
-    port = _free_port(port)
     progress.report("Starting the App")
     # The server and the worker inherit these. The first makes the App offer Schedule; the second spares each
     # request a new reading of all plugins.
     os.environ.setdefault("FIFTYONE_ALLOW_LEGACY_ORCHESTRATORS", "true")
     os.environ.setdefault("FIFTYONE_PLUGINS_CACHE_ENABLED", "true")
     # Not a FiftyOne session: that sends the dataset to the server in its own time, often after the browser has opened.
-    try:
-        server = _Server(port, address=ADDRESS, do_not_track=fo.config.do_not_track)
-    except ServiceException as error:
-        raise WildfoError(f"The App's server did not start on port {port}: {error}") from error
+    with files.exclusive("ports", "starting the App", wait=True):  # A server takes its port only after seconds.
+        port = _free_port(port)
+        try:
+            server = _Server(port, address=ADDRESS, do_not_track=fo.config.do_not_track)
+        except ServiceException as error:
+            raise WildfoError(f"The App's server did not start on port {port}: {error}") from error
     app = App(f"http://{ADDRESS}:{port}/{path}", port, (_Worker(), server))
     _running.append(app)
     if browser:
