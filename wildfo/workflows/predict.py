@@ -3,7 +3,7 @@
 import time
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, closing
+from contextlib import closing
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -19,7 +19,7 @@ from wildfo.inference.cluster import on_cluster
 from wildfo.inference.detector import Found
 from wildfo.inference.pipeline import Outcome, open_pipeline
 from wildfo.records import DEFAULT_THRESHOLD, Box, Prediction, RunInfo
-from wildfo.store import appearance, husks, predictions, training_sets
+from wildfo.store import appearance, flags, husks, predictions, training_sets
 from wildfo.workflows import follow_up
 
 Models = str | Path | Sequence[str | Path] | Mapping[str, str | Path] | None
@@ -102,9 +102,7 @@ def predict(
         raise WildfoError("There are no images to predict on.")
     weights = resolve_models(models)
     husks.mend(dataset)
-    with ExitStack() as stack:
-        for name in weights:
-            stack.enter_context(store.changing_run(dataset, name))
+    with flags.changing(dataset, weights):
         follow_up.expect(dataset, list(weights))
         stored = store.RUNS.read(dataset)
         stored = {name: stored[name] for name in weights if name in stored and dataset.has_sample_field(name)}
